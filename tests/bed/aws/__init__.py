@@ -1,0 +1,1 @@
+"""AWS: moto, behind a layer that behaves as AWS does where moto differs."""

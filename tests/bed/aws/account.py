@@ -1,0 +1,162 @@
+"""The AWS account: one endpoint, which records the functions' calls and applies faults."""
+
+import time
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import boto3
+from botocore.config import Config
+
+from bed.aws import wire
+from bed.aws.autoscaling import AutoScaling
+from bed.aws.ec2 import Ec2
+from bed.aws.elb import Elb
+from bed.aws.limits import RateLimits
+from bed.aws.moto_backend import Moto
+from bed.aws.queue import Queue
+from bed.aws.world import World
+from bed.faults import ApiError, Faults, NoAnswerError
+from bed.names import ACCOUNT, REGION, Json
+from bed.server import LOOPBACK, Request, Response, Server
+from bed.timeline import Timeline
+
+FUNCTION_KEY = "AKIABEDFUNCTION00000"
+SCENARIO_KEY = "AKIABEDSCENARIO00000"
+SECRET = "made-up-secret-of-the-test-bed"
+# Their state is the layer's, so moto would answer other calls from an empty account.
+LAYER_SERVICES = ("autoscaling", "ec2", "elasticloadbalancing")
+
+
+@dataclass
+class Call:
+    at: float
+    # As IAM spells it: `ec2:DescribeInstances`.
+    action: str
+    parameters: Json
+    error: str | None = None
+
+    @property
+    def is_write(self) -> bool:
+        """Whether it would change an instance, an address, a target or a hook."""
+        service, _, operation = self.action.partition(":")
+        return service in LAYER_SERVICES and not operation.startswith("Describe")
+
+    def __str__(self) -> str:
+        return f"{self.action} {str(self.parameters)[:200]} {self.error or ''}"
+
+
+class Account:
+    def __init__(self, timeline: Timeline) -> None:
+        self.faults: Faults[Call] = Faults(_denial, _throttling)
+        self.server = Server(self._answer)
+        self.url = f"http://{LOOPBACK}:{self.server.port}"
+        self._timeline = timeline
+        self._moto = Moto()
+        self._session = boto3.Session(region_name=REGION)
+        self._begin()
+
+    def _begin(self) -> None:
+        self.world = World(self._timeline)
+        self.pages = self.world.pages
+        self.ec2 = Ec2(self.world)
+        self.elb = Elb(self.world, self.ec2)
+        self.autoscaling = AutoScaling(self.world)
+        self.queue = Queue(f"{self.url}/{ACCOUNT}/follow-up")
+        self._operations = self.ec2.operations | self.elb.operations | self.autoscaling.operations
+        self._calls: list[Call] = []
+        self._limits: RateLimits | None = None
+
+    def reset(self) -> None:
+        self.faults.clear()
+        self.world.end()
+        self._moto.reset()
+        self.server.listen()
+        self._begin()
+
+    def stop(self) -> None:
+        self.faults.clear()
+        self.world.end()
+        self.server.close()
+
+    def calls(self, pattern: str = "*", since: float = 0) -> list[Call]:
+        """The calls made with the functions' credentials, failed ones too."""
+        return [c for c in list(self._calls) if c.at >= since and fnmatchcase(c.action, pattern)]
+
+    def writes(self, since: float = 0) -> list[Call]:
+        return [call for call in self.calls(since=since) if call.is_write]
+
+    def enforce_rate_limits(self) -> None:
+        self._limits = RateLimits()
+
+    def client(self, service: str, as_function: bool = False) -> Any:
+        """A boto3 client. Unless it acts as a function, it is not recorded and meets no fault."""
+        return self._session.client(
+            service,
+            endpoint_url=self.url,
+            aws_access_key_id=FUNCTION_KEY if as_function else SCENARIO_KEY,
+            aws_secret_access_key=SECRET,
+            config=Config(retries={"total_max_attempts": 1}, proxies={}),
+        )
+
+    def environment(self) -> dict[str, str]:
+        """What points an SDK here, as the functions."""
+        return {
+            "AWS_ACCESS_KEY_ID": FUNCTION_KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_REGION": REGION,
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": "/dev/null",
+            "AWS_SHARED_CREDENTIALS_FILE": "/dev/null",
+        }
+
+    def _answer(self, request: Request) -> Response | None:
+        key, service = wire.caller(request)
+        operation, parameters = wire.decode(service, request)
+        call = Call(time.time(), f"{service}:{operation}", parameters)
+        try:
+            if key != FUNCTION_KEY:
+                return self._serve(call, request)
+            self._calls.append(call)
+            self.faults.apply("before", call.action, call)
+            with self.world.lock:
+                if self._limits and not self._limits.admit(call.action):
+                    raise _throttling(call)
+            response = self._serve(call, request)
+            self.faults.apply("after", call.action, call)
+        except ApiError as error:
+            call.error = error.code
+            return wire.encode_error(service, error)
+        except NoAnswerError:
+            call.error = "no answer"
+            return None
+        return response
+
+    def _serve(self, call: Call, request: Request) -> Response:
+        service, _, name = call.action.partition(":")
+        if call.parameters.get("QueueUrl") == self.queue.url:
+            operations = self.queue.operations
+        elif service in LAYER_SERVICES:
+            operations = self._operations
+        else:
+            response = self._moto.answer(request)
+            if response.status >= 400:
+                call.error = f"HTTP {response.status}"
+            return response
+        if call.action not in operations:
+            raise ApiError("InvalidAction", f"the test bed has no {call.action}")
+        with self.world.lock:
+            result = operations[call.action](call.parameters)
+        return wire.encode(service, name, result)
+
+
+def _denial(call: Call) -> ApiError:
+    code = "UnauthorizedOperation" if call.action.startswith("ec2:") else "AccessDenied"
+    return ApiError(code, f"You are not authorized to perform: {call.action}", 403)
+
+
+def _throttling(call: Call) -> ApiError:
+    if call.action.startswith("ec2:"):
+        return ApiError("RequestLimitExceeded", "Request limit exceeded.", 503)
+    return ApiError("Throttling", "Rate exceeded")

@@ -1,0 +1,107 @@
+"""AWS's wire formats for the layer's own operations, driven by botocore's service models."""
+
+import functools
+import json
+import re
+import uuid
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+from xml.sax.saxutils import escape
+
+from moto.core.parse import PROTOCOL_PARSERS
+from moto.core.utils import get_service_model
+
+from bed.faults import ApiError
+from bed.names import Json
+from bed.server import Request, Response
+
+_CREDENTIAL = re.compile(r"Credential=([^/]+)/[^/]+/[^/]+/([^/]+)/")
+_MODELS = {"elasticloadbalancing": "elbv2"}
+_QUERY_SERVICES = ("autoscaling", "ec2", "elasticloadbalancing", "iam", "sns", "sts")
+
+
+def caller(request: Request) -> tuple[str, str]:
+    """The access key that signed the request, and the service that it was signed for."""
+    signed = _CREDENTIAL.search(request.headers.get("Authorization", ""))
+    return (signed[1], signed[2]) if signed else ("", "")
+
+
+def decode(service: str, request: Request) -> tuple[str, Json]:
+    """The operation and its parameters, as boto3 spells them."""
+    if target := request.headers.get("X-Amz-Target"):
+        return target.rpartition(".")[2], json.loads(request.body or b"{}")
+    if service in _QUERY_SERVICES:
+        values = dict(parse_qsl(request.body.decode(), keep_blank_values=True))
+        operation = _operation(service, values["Action"])
+        parser = PROTOCOL_PARSERS[operation.service_model.protocol](operation)
+        return values["Action"], parser.parse({"values": values})
+    path = urlsplit(request.target).path
+    if service == "eks" and request.method == "GET" and re.fullmatch("/clusters/[^/]+", path):
+        return "DescribeCluster", {"name": path.rpartition("/")[2]}
+    return f"{request.method} {path}", {}
+
+
+def encode(service: str, name: str, result: Json) -> Response:
+    if service not in _QUERY_SERVICES:
+        return _json(200, result)
+    shape = _operation(service, name).output_shape
+    body = _xml(shape, result) if shape else ""
+    if service != "ec2":
+        body = f"<{name}Result>{body}</{name}Result>"
+    return _document(200, f"<{name}Response>{body}</{name}Response>")
+
+
+def encode_error(service: str, error: ApiError) -> Response:
+    if service not in _QUERY_SERVICES:
+        response = _json(error.status, {"__type": error.code, "message": error.message})
+        response.headers["X-Amzn-ErrorType"] = error.code
+        return response
+    body = f"<Error><Code>{error.code}</Code><Message>{escape(error.message)}</Message></Error>"
+    if service == "ec2":
+        return _document(error.status, f"<Response><Errors>{body}</Errors></Response>")
+    return _document(error.status, f"<ErrorResponse>{body}</ErrorResponse>")
+
+
+def tag_list(tags: dict[str, str]) -> list[Json]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+@functools.cache
+def _operation(service: str, name: str) -> Any:
+    return get_service_model(_MODELS.get(service, service)).operation_model(name)
+
+
+# moto's serializer visits every member that a shape could have. This visits those that are there,
+# which matters for a page of a thousand instances.
+def _xml(shape: Any, value: Any) -> str:
+    match shape.type_name:
+        case "structure":
+            return "".join(
+                _element(shape.members[name], name, member)
+                for name, member in value.items()
+                if member is not None
+            )
+        case "list":
+            return "".join(_element(shape.member, "member", item) for item in value)
+        case "timestamp":
+            return datetime.fromtimestamp(value, UTC).strftime("%Y-%m-%dT%H:%M:%S.000Z")
+        case "boolean":
+            return "true" if value else "false"
+        case _:
+            return escape(str(value))
+
+
+def _element(shape: Any, default_name: str, value: Any) -> str:
+    name = shape.serialization.get("name", default_name)
+    return f"<{name}>{_xml(shape, value)}</{name}>"
+
+
+def _document(status: int, xml: str) -> Response:
+    headers = {"Content-Type": "text/xml", "X-Amzn-RequestId": str(uuid.uuid4())}
+    return Response(status, xml.encode(), headers)
+
+
+def _json(status: int, body: Json) -> Response:
+    headers = {"Content-Type": "application/x-amz-json-1.0", "X-Amzn-RequestId": str(uuid.uuid4())}
+    return Response(status, json.dumps(body).encode(), headers)

@@ -1,0 +1,195 @@
+"""The bed as a whole: what a scenario holds in its hand."""
+
+import contextlib
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any, Self
+
+from bed import background, binaries, events, invariants
+from bed.aws.account import Account
+from bed.aws.instance import OnInstance
+from bed.aws.queue import Queue
+from bed.functions.invocation import Invocation, Report
+from bed.functions.pump import Pump
+from bed.functions.service import Functions
+from bed.kubernetes import cleanup
+from bed.kubernetes.control_plane import ControlPlane
+from bed.kubernetes.front import Front
+from bed.kubernetes.history import History
+from bed.kubernetes.nodes import Nodes
+from bed.kubernetes.rbac import Grant
+from bed.kubernetes.stand_ins import StandIns
+from bed.kubernetes.workloads import Workloads
+from bed.names import CLUSTER, Json
+from bed.timeline import Timeline
+from bed.waiting import PATIENCE, wait
+
+
+class Bed(Nodes, Workloads):
+    """A context manager. It runs one scenario at a time, with `reset` between them.
+
+    Without `controllers` there is no controller manager, scheduler or Lease renewal, which lets
+    a small machine hold thousands of Nodes.
+    """
+
+    def __init__(self, controllers: bool = True) -> None:
+        self._controllers = controllers
+        self._grants: list[Grant] = []
+        self.timeline = Timeline()
+        self.when = self.timeline.when
+
+    def __enter__(self) -> Self:
+        background.unwind_on_signals()
+        with contextlib.ExitStack() as stack:
+            self.folder = Path(
+                stack.enter_context(tempfile.TemporaryDirectory(prefix="usher-bed-"))
+            )
+            self.control_plane = ControlPlane(self.folder)
+            stack.callback(self.control_plane.stop)
+            self.control_plane.start(self._controllers)
+            self.api = self.control_plane.admin
+            Grant(self.api, "rbac.yaml")
+            self.history = History(self.api, self.timeline)
+            stack.callback(self.history.stop)
+            self.stand_ins = StandIns(self.api, self.history, leases=self._controllers)
+            stack.callback(self.stand_ins.stop)
+            self.kubernetes = Front(self.control_plane, self.timeline)
+            stack.callback(self.kubernetes.stop)
+            self.aws = Account(self.timeline)
+            stack.callback(self.aws.stop)
+            self._begin()
+            stack.callback(lambda: self._pump.stop())
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _begin(self) -> None:
+        self.timeline.clear()
+        self.history.changes.clear()
+        self.settings: Json = {"cluster": CLUSTER}
+        environment = self.aws.environment() | {
+            "KUBECONFIG": str(self.kubernetes.kubeconfig),
+            "USHER_CONFIG": json.dumps(self.settings),
+            "USHER_QUEUE_URL": self.queue.url,
+        }
+        self.functions = Functions(environment)
+        self._pump = Pump(self.queue, self.functions)
+
+    def reset(self) -> None:
+        """Ends the scenario, and leaves an empty cluster, an empty account and default settings."""
+        self._pump.stop()
+        self.control_plane.check()
+        self.stand_ins.reset()
+        self.kubernetes.faults.clear()
+        while self._grants:
+            self._grants.pop().revoke()
+        cleanup.empty(self.api, self.history)
+        self.kubernetes.reset()
+        self.aws.reset()
+        self._begin()
+
+    def problems(self) -> list[str]:
+        """Broken invariants, and failures of the bed's own threads."""
+        broken = invariants.violations(self.kubernetes, self.aws, self.functions)
+        return broken + background.take_failures()
+
+    @property
+    def queue(self) -> Queue:
+        return self.aws.queue
+
+    def configure(self, **settings: Any) -> None:
+        """Merges these into the settings, for the invocations that follow."""
+        self.settings = _merged(self.settings, settings)
+        self.functions.environment["USHER_CONFIG"] = json.dumps(self.settings)
+
+    def without_queue(self) -> None:
+        """Makes passes repeat in the process."""
+        del self.functions.environment["USHER_QUEUE_URL"]
+
+    def grant(self, file_name: str) -> None:
+        """Adds the RBAC of another file in infra/kubernetes, for this scenario."""
+        self._grants.append(Grant(self.api, file_name))
+
+    def start(self, event: Any, to: str = "") -> Invocation:
+        """Invokes the event's function, or the one named, and doesn't wait."""
+        return self.functions.start(to or events.function_for(event), event)
+
+    def send(self, event: Any, to: str = "") -> Invocation:
+        """Invokes and waits. Fails if the invocation does."""
+        __tracebackhide__ = True
+        invocation = self.start(event, to)
+        assert invocation.response is not None, f"{invocation.function} answered null"
+        return invocation
+
+    def rejection(self, event: Any, to: str = "") -> str:
+        """Invokes, expects an error, and returns its message."""
+        __tracebackhide__ = True
+        invocation = self.start(event, to).finished()
+        assert invocation.error, f"expected an error from {invocation}"
+        return str(invocation.error["errorMessage"])
+
+    def sweep(self) -> Invocation:
+        __tracebackhide__ = True
+        return self.send(events.schedule())
+
+    def settle(self, timeout: float = PATIENCE) -> None:
+        """Waits until the queue is empty and no function runs."""
+        __tracebackhide__ = True
+
+        def quiet() -> bool:
+            # A function may queue a message and end between the first two looks.
+            return not self.queue.messages and self.functions.idle and not self.queue.messages
+
+        wait(quiet, "the queue to empty", timeout)
+
+    def reports(
+        self, about: OnInstance | None = None, kind: str = "", level: str = ""
+    ) -> list[Report]:
+        """What the invocations that have ended reported."""
+        return [
+            report
+            for invocation in list(self.functions.invocations)
+            if invocation.done.is_set() and not invocation.error
+            for report in invocation.reports
+            if (about is None or report.instance == about.instance.id)
+            and kind in ("", report.kind)
+            and level in ("", report.level)
+        ]
+
+    def writes(self, since: float = 0) -> list[str]:
+        """The functions' writes to the cluster and to AWS, apart from Events and messages."""
+        return [str(call) for call in (*self.kubernetes.writes(since), *self.aws.writes(since))]
+
+    def usher(
+        self, *arguments: str, stdin: str = "", admin: bool = False
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs the command with the functions' environment, less the queue."""
+        environment = self.functions.environment | {"HOME": str(self.folder)}
+        environment.pop("USHER_QUEUE_URL", None)
+        if admin:
+            environment["KUBECONFIG"] = str(self.control_plane.admin_kubeconfig)
+        command = [str(binaries.binary("usher")), *arguments]
+        return subprocess.run(
+            command, env=environment, input=stdin, capture_output=True, text=True, timeout=120
+        )
+
+    def story(self) -> str:
+        """The scenario so far, to explain a failure: moments, calls and invocations in order."""
+        lines = [(m.at, f"* {m.what} {m.detail}") for m in self.timeline.moments()]
+        lines += [(call.at, f"  {call}") for call in self.kubernetes.calls()]
+        lines += [(call.at, f"  {call}") for call in self.aws.calls()]
+        lines += [(i.ended or i.began, f"= {i}") for i in self.functions.invocations if i.began]
+        start = self.timeline.start
+        return "\n".join(f"{at - start:7.2f} {text}" for at, text in sorted(lines))
+
+
+def _merged(old: Json, new: Json) -> Json:
+    merged = dict(old)
+    for key, value in new.items():
+        nested = isinstance(value, dict) and isinstance(old.get(key), dict)
+        merged[key] = _merged(old[key], value) if nested else value
+    return merged

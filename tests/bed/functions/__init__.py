@@ -1,0 +1,1 @@
+"""Lambda: runs the built binaries through the Runtime API."""

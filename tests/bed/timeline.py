@@ -1,0 +1,77 @@
+"""What was observed to happen, in the cluster and in AWS, with times."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from bed.waiting import wait
+
+
+class Subject(Protocol):
+    """A node, instance, pod, volume, address, target group or lifecycle action."""
+
+    @property
+    def identities(self) -> set[str]: ...
+
+
+@dataclass(frozen=True)
+class Moment:
+    at: float
+    what: str
+    detail: str
+    identities: frozenset[str]
+    revision: str = ""
+
+
+class Timeline:
+    """Times are those of `time.time()`, as are those of recorded calls."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.start = time.time()
+        self._moments: list[Moment] = []
+        self._written: dict[str, float] = {}
+
+    def note(
+        self, what: str, detail: str, *identities: str, at: float = 0, revision: str = ""
+    ) -> Moment:
+        moment = Moment(at or time.time(), what, detail, frozenset(identities), revision)
+        self._moments.append(moment)
+        return moment
+
+    def withdraw(self, moment: Moment) -> None:
+        """Takes back a moment that was noted ahead of its time."""
+        self._moments.remove(moment)
+
+    def written(self, revision: str) -> None:
+        """Dates a write by its answer, since a watch may lag behind the writer's next call."""
+        self._written.setdefault(revision, time.time())
+
+    def moments(self, *subjects: Subject, what: str = "") -> list[Moment]:
+        """The moments so far that concern all the subjects, oldest first."""
+        now = time.time()
+        found = [
+            replace(moment, at=min(moment.at, self._written.get(moment.revision, now)))
+            for moment in list(self._moments)
+            if moment.at <= now
+            and what in ("", moment.what)
+            and all(moment.identities & subject.identities for subject in subjects)
+        ]
+        return sorted(found, key=lambda moment: moment.at)
+
+    def when(self, what: str, *subjects: Subject, detail: str = "") -> float:
+        """Waits for the first such moment whose detail holds the text, and returns its time."""
+        __tracebackhide__ = True
+
+        def times() -> list[float]:
+            return [m.at for m in self.moments(*subjects, what=what) if detail in m.detail]
+
+        return wait(times, f"{what} {detail} of {subjects}")[0]
+
+    def render(self, *subjects: Subject) -> str:
+        return "\n".join(
+            f"{moment.at - self.start:7.2f} s  {moment.what:<20} {moment.detail}".rstrip()
+            for moment in self.moments(*subjects)
+        )

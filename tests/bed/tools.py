@@ -1,0 +1,101 @@
+"""Pinned programs from conda-forge and PyPI, each set installed into .bed/ on first use.
+
+To add one, add a line to TOOLSETS. From a shell:
+
+    scripts/bootstrap.py python -m bed.tools PROGRAM [ARGUMENT]...
+"""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+from bed.names import STATE
+
+
+@dataclass(frozen=True)
+class Toolset:
+    """Packages that are installed together, from one of the two registries."""
+
+    programs: tuple[str, ...]
+    conda: tuple[str, ...] = ()
+    pypi: tuple[str, ...] = ()
+
+
+TOOLSETS = {
+    "kubernetes": Toolset(
+        ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"),
+        conda=("etcd==3.4.16", "kubernetes-server==1.34.3", "kubernetes-client==1.34.3"),
+    ),
+    "cargo-lambda": Toolset(("cargo-lambda",), pypi=("cargo-lambda==1.9.2", "ziglang==0.17.1")),
+}
+
+# Keeps the tools from calling home, or the instance metadata service.
+OFFLINE = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "CHECKPOINT_DISABLE": "1",
+    "DO_NOT_TRACK": "1",
+    "SAM_CLI_TELEMETRY": "0",
+}
+
+
+def program(name: str) -> Path:
+    """The path of a program, installed first if need be."""
+    for toolset, contents in TOOLSETS.items():
+        if name in contents.programs:
+            return prefix(toolset) / "bin" / name
+    raise LookupError(f"no toolset in {__file__} has a program named {name}")
+
+
+def prefix(name: str) -> Path:
+    """The folder of a toolset, installed first if need be."""
+    toolset = TOOLSETS[name]
+    packages = toolset.conda + toolset.pypi
+    # Installed files hold absolute paths, so the place counts as much as the versions.
+    digest = hashlib.sha256(repr((STATE, packages)).encode()).hexdigest()[:8]
+    folder = STATE / "tools" / f"{name}-{digest}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (folder.parent / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        stamp = folder / "installed"
+        if not stamp.exists():
+            print(f"Installing {', '.join(packages)} into .bed/", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            if toolset.conda:
+                asyncio.run(_install_conda(toolset.conda, folder))
+            else:
+                _install_pypi(toolset.pypi, folder)
+            stamp.touch()
+    return folder
+
+
+async def _install_conda(packages: tuple[str, ...], folder: Path) -> None:
+    import rattler  # Slow to load, and seldom needed.
+
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
+    await rattler.install(records, folder, show_progress=sys.stderr.isatty())
+
+
+def _install_pypi(packages: tuple[str, ...], folder: Path) -> None:
+    venv.create(folder, symlinks=True, with_pip=True)
+    pip = [str(folder / "bin" / "python"), "-m", "pip", "--disable-pip-version-check"]
+    subprocess.run([*pip, "install", "--quiet", "--no-compile", *packages], check=True)
+
+
+def environment(name: str) -> dict[str, str]:
+    """The caller's environment, set up to run a program and the rest of its toolset."""
+    path = f"{program(name).parent}{os.pathsep}{os.environ['PATH']}"
+    return {**os.environ, **OFFLINE, "PATH": path}
+
+
+if __name__ == "__main__":
+    if not sys.argv[1:]:
+        sys.exit(__doc__)
+    os.execve(program(sys.argv[1]), sys.argv[1:], environment(sys.argv[1]))

@@ -1,0 +1,122 @@
+"""The real controllers and the stand-ins make a cluster that acts like one."""
+
+import math
+
+import pytest
+import urllib3
+
+from bed import GATE, holds, wait
+from bed.faults import ApiError
+from bed.kubernetes.api import Api, path
+
+
+@pytest.fixture
+def as_function(bed):
+    headers = {"Authorization": f"Bearer {bed.control_plane.function_token}"}
+    return Api(bed.kubernetes.url, bed.control_plane.certificate, headers)
+
+
+def evict(api, pod):
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    }
+    api.request("POST", path("pods", f"{pod.name}/eviction", pod.namespace), eviction)
+
+
+def test_a_pod_is_scheduled_only_when_the_taint_goes(bed):
+    node, pod = bed.node(taints=[GATE]), bed.pod()
+    holds(lambda: pod.node_name is None, 0.5)
+
+    node.untaint(GATE)
+
+    wait(lambda: pod.ready)
+
+
+def test_an_evicted_pod_takes_its_volume_to_another_node(bed, as_function):
+    old, new, volume = bed.node(), bed.node(), bed.volume()
+    database = bed.stateful_set(old, volumes=[volume], linger=math.inf)
+    [pod] = database.pods
+    volume.stick()
+    old.cordon()
+
+    evict(as_function, pod)
+    holds(lambda: pod.terminating, 0.5)
+    pod.release()
+    wait(lambda: pod.gone)
+    holds(lambda: old.volumes == {volume.name}, 0.5)
+    volume.release()
+
+    wait(lambda: database.running_on(new))
+    assert bed.when("pod-evicted", pod) < bed.when("volume-detached", volume, old)
+    assert [call.action for call in bed.kubernetes.writes()] == ["create pods/eviction"]
+
+
+def test_replicas_gather_on_their_node_and_a_budget_keeps_them(bed, as_function):
+    node, _ = bed.node(), bed.node()
+    web = bed.deployment(node, replicas=3)
+    bed.daemon_set(node, namespace="kube-system", critical=True)
+    bed.budget(web.labels, min_available=3)
+
+    with pytest.raises(ApiError, match="disruption budget"):
+        evict(as_function, web.pods[0])
+
+
+def test_a_stopped_node_goes_not_ready_and_returns_with_a_new_boot_id(bed):
+    node = bed.node()
+    boot = node.read()["status"]["nodeInfo"]["bootID"]
+
+    node.instance.stop()
+    wait(lambda: not node.ready)
+    node.instance.start()
+
+    wait(lambda: node.ready)
+    assert node.read()["status"]["nodeInfo"]["bootID"] != boot
+
+
+def test_a_node_that_lost_contact_stays_not_ready_until_it_recovers(bed):
+    node = bed.node()
+
+    node.lose_contact(seconds_ago=600)
+    holds(lambda: not node.ready, 1)
+    node.recover()
+
+    wait(lambda: node.ready)
+
+
+def test_a_kubelet_cannot_untaint_its_node(bed):
+    node = bed.node(taints=[GATE])
+
+    with pytest.raises(ApiError, match="not allowed to modify taints"):
+        node.patch_as_kubelet({"spec": {"taints": []}})
+
+
+def test_the_front_goes_down_and_comes_back(bed, as_function):
+    node = bed.node()
+    assert as_function.get("nodes", node.name)
+
+    with bed.kubernetes.down(), pytest.raises(urllib3.exceptions.HTTPError):
+        as_function.get("nodes", node.name)
+
+    assert as_function.get("nodes", node.name)
+
+
+def test_broken_invariants_are_noticed(bed, as_function):
+    node, stranger = bed.node(), bed.instance(cluster="other")
+
+    as_function.patch("nodes", node.name, {"spec": {"taints": []}})
+    with pytest.raises(ApiError):
+        as_function.items("secrets")
+    bed.aws.client("ec2", as_function=True).associate_address(
+        AllocationId=bed.address().id, NetworkInterfaceId=stranger.interfaces[0]
+    )
+
+    assert [problem.partition(":")[0] for problem in bed.problems()] == [
+        "an unconditional write of the taint list",
+        "a request beyond the granted RBAC",
+        "an association that could take an address from its holder",
+        "a write to an instance without our cluster's tag",
+    ]
+    bed.reset()
