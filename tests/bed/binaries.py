@@ -1,4 +1,4 @@
-"""Builds the product and finds its binaries. As a program, prints their folder."""
+"""Builds the product and finds its binaries."""
 
 import functools
 import json
@@ -32,7 +32,3 @@ def binary(name: str) -> Path:
     if not path.exists():
         raise FileNotFoundError(f"{path} has not been built")
     return path
-
-
-if __name__ == "__main__":
-    print(folder())

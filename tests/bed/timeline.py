@@ -1,7 +1,8 @@
 """What was observed to happen, in the cluster and in AWS, with times."""
 
+import itertools
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from bed.waiting import wait
@@ -20,7 +21,8 @@ class Moment:
     what: str
     detail: str
     identities: frozenset[str]
-    revision: str = ""
+    revision: str
+    serial: int = field(default_factory=itertools.count().__next__)
 
 
 class Timeline:
@@ -70,8 +72,20 @@ class Timeline:
 
         return wait(times, f"{what} {detail} of {subjects}")[0]
 
-    def render(self, *subjects: Subject) -> str:
-        return "\n".join(
-            f"{moment.at - self.start:7.2f} s  {moment.what:<20} {moment.detail}".rstrip()
-            for moment in self.moments(*subjects)
-        )
+
+class Printer:
+    """Prints the moments that come after its making, each once."""
+
+    def __init__(self, timeline: Timeline, *subjects: Subject) -> None:
+        self._timeline, self._subjects = timeline, subjects
+        self._start = time.time()
+        self._printed = {moment.serial for moment in timeline.moments()}
+
+    def catch_up(self) -> None:
+        for moment in self._timeline.moments(*self._subjects):
+            if moment.serial not in self._printed:
+                self._printed.add(moment.serial)
+                self.say(f"{moment.what.replace('-', ' '):<20} {moment.detail}", moment.at)
+
+    def say(self, text: str, at: float) -> None:
+        print(f"{at - self._start:6.2f} s  {text}", flush=True)

@@ -2,7 +2,7 @@
 
 To add one, add a line to TOOLSETS. From a shell:
 
-    scripts/bootstrap.py python -m bed.tools PROGRAM [ARGUMENT]...
+    scripts/bootstrap.py python -m bed tool PROGRAM [ARGUMENT]...
 """
 
 import asyncio
@@ -93,9 +93,3 @@ def environment(name: str) -> dict[str, str]:
     """The caller's environment, set up to run a program and the rest of its toolset."""
     path = f"{program(name).parent}{os.pathsep}{os.environ['PATH']}"
     return {**os.environ, **OFFLINE, "PATH": path}
-
-
-if __name__ == "__main__":
-    if not sys.argv[1:]:
-        sys.exit(__doc__)
-    os.execve(program(sys.argv[1]), sys.argv[1:], environment(sys.argv[1]))
