@@ -1,0 +1,139 @@
+//! The one copy of a Node that all workflows edit. Its difference from the Node is one conditional patch.
+
+use std::collections::BTreeSet;
+
+use crate::model::{Effect, Node, NodePatch, Taint};
+use crate::names;
+use crate::record::{Holder, Holding, Mark, Record, Stored};
+
+pub struct Draft<'a> {
+    node: &'a Node,
+    stored: Stored,
+    edits: NodePatch,
+    taints: Vec<Taint>,
+    cordoned: bool,
+    pub record: Record,
+}
+
+/// Stands in where an instance has no Node, so that workflows need no second form. Only its record is kept.
+static NO_NODE: std::sync::LazyLock<Node> = std::sync::LazyLock::new(Node::default);
+
+impl<'a> Draft<'a> {
+    pub fn new(node: Option<&'a Node>, carried: Option<&Record>) -> Self {
+        let node = node.unwrap_or(&NO_NODE);
+        let stored = Record::of(node);
+        let mut record = stored.record.clone();
+        if let Some(carried) = carried {
+            record.absorb(carried);
+        }
+        let (taints, cordoned) = (node.taints.clone(), node.unschedulable);
+        let mut draft = Self { node, stored, edits: NodePatch::default(), taints, cordoned, record };
+        // A mark that another writer has given a value of its own is theirs from then on.
+        let mut marks = std::mem::take(&mut draft.record.marks);
+        marks.retain(|holding| draft.occupant(&holding.mark).is_none_or(|is_same| is_same));
+        draft.record.marks = marks;
+        draft
+    }
+
+    pub fn unreadable(&self) -> Option<&str> {
+        self.stored.unreadable.as_deref()
+    }
+
+    pub fn taint(&self, key: &str, effect: Effect) -> Option<&Taint> {
+        self.taints.iter().find(|taint| taint.is(key, effect))
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// Adds a taint that nobody holds, and that is left to whoever removes it.
+    pub fn add_taint(&mut self, taint: Taint) {
+        if self.taint(&taint.key, taint.effect).is_none() {
+            self.taints.push(taint);
+        }
+    }
+
+    /// Removes every effect of a key, whoever added it.
+    pub fn remove_taints(&mut self, key: &str) {
+        self.taints.retain(|taint| taint.key != key);
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.edits.labels.get(key).map_or(self.node.labels.get(key), Option::as_ref).map(String::as_str)
+    }
+
+    pub fn set_label(&mut self, key: &str, value: Option<&str>) {
+        self.edits.labels.remove(key);
+        if self.label(key) != value {
+            self.edits.labels.insert(key.to_owned(), value.map(str::to_owned));
+        }
+    }
+
+    pub fn set_annotation(&mut self, key: &str, value: Option<String>) {
+        if self.node.annotations.get(key) != value.as_ref() {
+            self.edits.annotations.insert(key.to_owned(), value);
+        }
+    }
+
+    pub fn held_by(&self, holder: Holder) -> Vec<Mark> {
+        let held = self.record.marks.iter().filter(|holding| holding.holders.contains(&holder));
+        held.map(|holding| holding.mark.clone()).collect()
+    }
+
+    /// Makes `wanted` the holder's marks. One that is there already, and not ours, is neither taken over nor removed.
+    pub fn keep(&mut self, holder: Holder, wanted: &[Mark]) {
+        let mut marks = std::mem::take(&mut self.record.marks);
+        for holding in marks.iter_mut().filter(|holding| !wanted.contains(&holding.mark)) {
+            if holding.holders.remove(&holder) && holding.holders.is_empty() {
+                self.put(&holding.mark, false);
+            }
+        }
+        marks.retain(|holding| !holding.holders.is_empty());
+        for mark in wanted {
+            let is_absent = self.occupant(mark).is_none();
+            match marks.iter_mut().find(|holding| holding.mark == *mark) {
+                Some(holding) => _ = holding.holders.insert(holder),
+                None if is_absent => marks.push(Holding { mark: mark.clone(), holders: BTreeSet::from([holder]) }),
+                None => {}
+            }
+            if is_absent {
+                self.put(mark, true);
+            }
+        }
+        self.record.marks = marks;
+    }
+
+    /// `None` if the mark's place on the Node is empty, or else whether what is there has the mark's value.
+    pub fn occupant(&self, mark: &Mark) -> Option<bool> {
+        match mark {
+            Mark::Cordon => self.cordoned.then_some(true),
+            Mark::Exclusion => self.label(names::EXCLUDE_FROM_BALANCERS).map(|value| value == "true"),
+            Mark::Taint { key, value, effect } => self.taint(key, *effect).map(|taint| taint.value == *value),
+        }
+    }
+
+    fn put(&mut self, mark: &Mark, present: bool) {
+        match mark {
+            Mark::Cordon => self.cordoned = present,
+            Mark::Exclusion => self.set_label(names::EXCLUDE_FROM_BALANCERS, present.then_some("true")),
+            Mark::Taint { key, value, effect } if present => self.add_taint(Taint::new(key, value, *effect)),
+            Mark::Taint { key, effect, .. } => self.taints.retain(|taint| !taint.is(key, *effect)),
+        }
+    }
+
+    pub fn finish(mut self) -> (NodePatch, Record) {
+        let is_deregistering = self.record.departure.drain.as_ref().is_some_and(crate::record::Drain::is_deregistering);
+        self.set_label(names::DEREGISTERING, is_deregistering.then_some("true"));
+        if self.record != self.stored.record {
+            self.set_annotation(self.stored.key, self.record.encode());
+        }
+        let patch = NodePatch {
+            resource_version: self.node.resource_version.clone(),
+            taints: (self.taints != self.node.taints).then_some(self.taints),
+            unschedulable: (self.cordoned != self.node.unschedulable).then_some(self.cordoned),
+            ..self.edits
+        };
+        (patch, self.record)
+    }
+}

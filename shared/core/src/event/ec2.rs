@@ -1,0 +1,70 @@
+//! EC2's own events. The instance id comes from `detail`, since the ARNs in `resources` vary.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Event, EventError, Reading, fields};
+use crate::model::{InstanceId, InstanceState};
+use crate::notice::Cause;
+use crate::settings::Response;
+use crate::time::{Time, seconds};
+
+const WARNING_LEAD: Duration = seconds(120);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[expect(clippy::struct_field_names, reason = "they are the event's names")]
+struct Warning {
+    instance_id: InstanceId,
+    instance_action: Option<String>,
+    instance_termination_time: Option<Time>,
+}
+
+pub fn state_change(event: &Event<'_>, detail: &Value) -> Result<Reading, EventError> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    struct Change {
+        instance_id: InstanceId,
+        state: InstanceState,
+    }
+    let Change { instance_id, state } = fields(detail, "detail")?;
+    let cause = match state {
+        InstanceState::Pending => return Ok(Reading::ignored(format!("{instance_id} is not running yet"))),
+        InstanceState::Running => Cause::Launch,
+        InstanceState::Stopping | InstanceState::ShuttingDown => Cause::Shutdown,
+        InstanceState::Stopped | InstanceState::Terminated => Cause::Off,
+    };
+    Ok(event.notices([instance_id], &cause))
+}
+
+pub fn spot_warning(event: &Event<'_>, detail: &Value) -> Result<Reading, EventError> {
+    let warning: Warning = fields(detail, "detail")?;
+    let action = warning.instance_action.as_deref();
+    let lead = if action == Some("hibernate") { Duration::ZERO } else { WARNING_LEAD };
+    let cause = Cause::Interruption { deadline: event.at + lead, terminates: action == Some("terminate") };
+    Ok(interruption(event, warning.instance_id, &cause))
+}
+
+pub fn reservation_warning(event: &Event<'_>, detail: &Value) -> Result<Reading, EventError> {
+    let warning: Warning = fields(detail, "detail")?;
+    let deadline = warning.instance_termination_time.unwrap_or(event.at + WARNING_LEAD);
+    let terminates = warning.instance_action.is_none_or(|action| action == "terminate");
+    Ok(interruption(event, warning.instance_id, &Cause::Interruption { deadline, terminates }))
+}
+
+pub fn rebalance(event: &Event<'_>, detail: &Value) -> Result<Reading, EventError> {
+    let warning: Warning = fields(detail, "detail")?;
+    Ok(match event.reader.settings.departure.responses.rebalance {
+        Response::Ignore => Reading::ignored("departure.responses.rebalance is ignore"),
+        _ => event.notices([warning.instance_id], &Cause::Rebalance),
+    })
+}
+
+fn interruption(event: &Event<'_>, instance: InstanceId, cause: &Cause) -> Reading {
+    match event.reader.settings.departure.responses.spot_interruption {
+        Response::Ignore => Reading::ignored("departure.responses.spot_interruption is ignore"),
+        _ => event.notices([instance], cause),
+    }
+}

@@ -1,0 +1,75 @@
+//! Our own queue messages: a stored format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::notice::Notice;
+use crate::time::Time;
+
+/// The key that marks a message as ours, and holds its format version.
+pub const VERSION_KEY: &str = "node_usher";
+pub const VERSION: u64 = 1;
+
+/// Ten such messages make a batch that one pass can serve well within its time.
+const NOTICES_LIMIT: usize = 25;
+/// Below the 256 KiB that every SQS queue can be set to take.
+const SIZE_LIMIT: usize = 200 << 10;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Notice>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub address_changes: Vec<AddressChange>,
+}
+
+/// Some Elastic IP moved, and it is not yet known which nodes that concerns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AddressChange {
+    /// Where it went, if the event says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interface: Option<String>,
+    pub expires: Time,
+}
+
+#[derive(Serialize)]
+struct Versioned<'a> {
+    node_usher: u64,
+    #[serde(flatten)]
+    message: &'a Message,
+}
+
+impl Message {
+    pub fn of(notices: Vec<Notice>) -> Self {
+        Self { notices, address_changes: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.notices.len() + self.address_changes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.notices.extend(other.notices);
+        self.address_changes.extend(other.address_changes);
+    }
+
+    /// As many bodies as it takes.
+    pub fn encode(&self) -> serde_json::Result<Vec<String>> {
+        let count = self.notices.len();
+        if count <= NOTICES_LIMIT {
+            let body = serde_json::to_string(&Versioned { node_usher: VERSION, message: self })?;
+            if body.len() <= SIZE_LIMIT || count < 2 {
+                return Ok(vec![body]);
+            }
+        }
+        let mut bodies = Vec::new();
+        for notices in self.notices.chunks(if count > NOTICES_LIMIT { NOTICES_LIMIT } else { count / 2 }) {
+            let address_changes = if bodies.is_empty() { self.address_changes.clone() } else { Vec::new() };
+            bodies.extend(Self { notices: notices.to_vec(), address_changes }.encode()?);
+        }
+        Ok(bodies)
+    }
+}

@@ -1,0 +1,151 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Pairs;
+use crate::names;
+use crate::time::Time;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct InstanceId(String);
+
+impl InstanceId {
+    /// Reads `aws:///ZONE/ID`, `aws:////ID` and `ID`. Fargate's, hybrid nodes' and other clouds' name no instance.
+    pub fn from_provider_id(provider_id: &str) -> Option<Self> {
+        let id = match provider_id.strip_prefix("aws://") {
+            Some(path) => path.rsplit('/').next()?,
+            None => provider_id,
+        };
+        id.parse().ok()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for InstanceId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_hex = |digits: &str| digits.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+        match text.strip_prefix("i-") {
+            Some(digits) if matches!(digits.len(), 8 | 17) && is_hex(digits) => Ok(Self(text.to_owned())),
+            _ => Err(format!("`{text:.40}` is not an instance id (i- and 8 or 17 hex digits)")),
+        }
+    }
+}
+
+impl TryFrom<String> for InstanceId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum InstanceState {
+    Pending,
+    Running,
+    Stopping,
+    Stopped,
+    ShuttingDown,
+    Terminated,
+}
+
+impl InstanceState {
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Pending | Self::Running)
+    }
+
+    pub fn is_off(self) -> bool {
+        matches!(self, Self::Stopped | Self::Terminated)
+    }
+
+    /// It will never run again.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::ShuttingDown | Self::Terminated)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Instance {
+    pub id: InstanceId,
+    pub state: InstanceState,
+    pub hibernated: bool,
+    /// The latest start: EC2 renews it when a stopped instance starts.
+    pub launched: Time,
+    /// Empty once the instance is terminated.
+    pub private_dns_name: String,
+    pub primary_interface: Option<String>,
+    /// On-demand with an EBS root volume, so it can be stopped and started at will.
+    pub stoppable: bool,
+    pub tags: Pairs,
+}
+
+/// Tags whose value is a cluster's name.
+pub const CLUSTER_NAME_TAGS: [&str; 4] =
+    ["KubernetesCluster", "eks:cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"];
+
+/// The tag whose key holds a cluster's name, with any value.
+pub fn cluster_tag(cluster: &str) -> String {
+    format!("kubernetes.io/cluster/{cluster}")
+}
+
+pub fn names_cluster(tags: &Pairs, cluster: &str) -> bool {
+    tags.contains_key(&cluster_tag(cluster))
+        || CLUSTER_NAME_TAGS.iter().any(|key| tags.get(*key).is_some_and(|name| name == cluster))
+}
+
+impl Instance {
+    pub fn belongs_to(&self, cluster: &str) -> bool {
+        names_cluster(&self.tags, cluster)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state == InstanceState::Running
+    }
+
+    pub fn group(&self) -> Option<&str> {
+        self.tags.get("aws:autoscaling:groupName").map(String::as_str)
+    }
+
+    /// Auto Scaling and Karpenter launch another instance for one that goes.
+    pub fn will_be_replaced(&self) -> bool {
+        self.group().is_some() || names::KARPENTER_OWNED.iter().any(|key| self.tags.contains_key(*key))
+    }
+}
+
+/// An Elastic IP.
+#[derive(Clone, Debug, Default)]
+pub struct Address {
+    pub allocation: String,
+    pub ip: String,
+    pub instance: Option<InstanceId>,
+    /// Set for any association, also one with a NAT gateway or a detached interface.
+    pub interface: Option<String>,
+    pub tags: Pairs,
+}
+
+impl Address {
+    pub fn is_free(&self) -> bool {
+        self.instance.is_none() && self.interface.is_none()
+    }
+}
+
+/// A scheduled event that EC2 lists as neither completed nor cancelled.
+#[derive(Clone, Debug)]
+pub struct Maintenance {
+    pub instance: InstanceId,
+    pub window: Time,
+}

@@ -1,0 +1,26 @@
+//! The parts of Kubernetes and AWS objects that decisions depend on.
+
+mod balancer;
+mod instance;
+mod node;
+mod pod;
+mod scaling;
+mod taint;
+
+use std::collections::BTreeMap;
+
+pub use balancer::{Health, Target, TargetHealth};
+pub use instance::{
+    Address, CLUSTER_NAME_TAGS, Instance, InstanceId, InstanceState, Maintenance, cluster_tag, names_cluster,
+};
+pub use node::{Node, NodePatch, Readiness};
+pub use pod::{Attachment, Budget, Pod, PodOwner, Toleration};
+pub use scaling::{Group, Hook, HookResult, HookSpec, Lifecycle, Transition};
+pub use taint::{Effect, Taint, check_key, check_value};
+
+/// Labels, annotations or tags.
+pub type Pairs = BTreeMap<String, String>;
+
+pub fn has_all(pairs: &Pairs, wanted: &Pairs) -> bool {
+    wanted.iter().all(|(key, value)| pairs.get(key) == Some(value))
+}

@@ -1,0 +1,86 @@
+use std::collections::BTreeMap;
+
+use super::{InstanceId, Pairs, Taint};
+use crate::time::Time;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub uid: String,
+    pub resource_version: String,
+    pub created: Time,
+    /// From `spec.providerID`, the only link between a Node and an instance that is trusted.
+    pub instance: Option<InstanceId>,
+    pub labels: Pairs,
+    pub annotations: Pairs,
+    pub taints: Vec<Taint>,
+    pub unschedulable: bool,
+    pub readiness: Readiness,
+    pub external_ips: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Readiness {
+    pub ready: bool,
+    pub since: Option<Time>,
+    /// When the kubelet last posted the Node's status.
+    pub heartbeat: Option<Time>,
+}
+
+impl Node {
+    pub fn not_ready_since(&self) -> Option<Time> {
+        (!self.readiness.ready).then(|| self.readiness.since.unwrap_or(self.created))
+    }
+
+    pub fn apply(&mut self, patch: &NodePatch) {
+        for (pairs, changes) in [(&mut self.labels, &patch.labels), (&mut self.annotations, &patch.annotations)] {
+            for (key, value) in changes {
+                match value {
+                    Some(value) => pairs.insert(key.clone(), value.clone()),
+                    None => pairs.remove(key),
+                };
+            }
+        }
+        if let Some(taints) = &patch.taints {
+            self.taints.clone_from(taints);
+        }
+        self.unschedulable = patch.unschedulable.unwrap_or(self.unschedulable);
+    }
+}
+
+/// A change that applies only if the Node still has `resource_version`. A `None` value removes its key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodePatch {
+    pub resource_version: String,
+    pub labels: BTreeMap<String, Option<String>>,
+    pub annotations: BTreeMap<String, Option<String>>,
+    pub taints: Option<Vec<Taint>>,
+    pub unschedulable: Option<bool>,
+}
+
+impl NodePatch {
+    pub fn is_empty(&self) -> bool {
+        self.labels.is_empty() && self.annotations.is_empty() && self.taints.is_none() && self.unschedulable.is_none()
+    }
+
+    /// What it would change on `node`, in words.
+    pub fn describe(&self, node: &Node) -> String {
+        let mut parts = Vec::new();
+        parts.extend(self.unschedulable.map(|cordon| if cordon { "cordon" } else { "uncordon" }.to_owned()));
+        if let Some(taints) = &self.taints {
+            parts.extend(taints.iter().filter(|new| !node.taints.contains(new)).map(|new| format!("add taint {new}")));
+            parts.extend(
+                node.taints.iter().filter(|old| !taints.contains(old)).map(|old| format!("remove taint {old}")),
+            );
+        }
+        parts.extend(self.labels.iter().map(|(key, value)| match value {
+            Some(value) => format!("set label {key}={value}"),
+            None => format!("remove label {key}"),
+        }));
+        parts.extend(self.annotations.iter().map(|(key, value)| match value {
+            Some(_) => format!("set annotation {key}"),
+            None => format!("remove annotation {key}"),
+        }));
+        parts.join(", ")
+    }
+}

@@ -1,0 +1,107 @@
+use std::fmt;
+use std::time::Duration;
+
+use super::{Effect, Pairs, Taint};
+use crate::selector::Selector;
+use crate::time::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum PodOwner {
+    #[default]
+    Workload,
+    DaemonSet(String),
+    /// A static pod's image in the API.
+    Mirror,
+}
+
+#[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts about a pod")]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub created: Time,
+    pub owner: PodOwner,
+    pub labels: Pairs,
+    pub grace: Duration,
+    /// When its grace period ends, once it is terminating.
+    pub deletion: Option<Time>,
+    pub ready: bool,
+    pub finished: bool,
+    /// Of priority `system-cluster-critical` or above.
+    pub critical: bool,
+    /// Annotated `do-not-disrupt` or `safe-to-evict=false`.
+    pub shy: bool,
+    pub tolerations: Vec<Toleration>,
+    /// The names of its volume claims.
+    pub claims: Vec<String>,
+}
+
+impl Pod {
+    /// DaemonSet, mirror and finished pods stay with their node.
+    pub fn is_movable(&self) -> bool {
+        self.owner == PodOwner::Workload && !self.finished
+    }
+
+    /// Without a time limit.
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.covers(taint))
+    }
+}
+
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// A `None` matches anything.
+#[derive(Clone, Debug, Default)]
+pub struct Toleration {
+    pub key: Option<String>,
+    pub value: Option<String>,
+    pub effect: Option<Effect>,
+    pub lapses: bool,
+}
+
+impl Toleration {
+    fn covers(&self, taint: &Taint) -> bool {
+        !self.lapses
+            && self.key.as_ref().is_none_or(|key| *key == taint.key)
+            && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.effect.is_none_or(|effect| effect == taint.effect)
+    }
+}
+
+/// A pod disruption budget.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    pub name: String,
+    /// `None` selects no pod.
+    pub selector: Option<Selector>,
+    pub allowed: i32,
+}
+
+impl Budget {
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels))
+    }
+}
+
+/// A VolumeAttachment.
+#[derive(Clone, Debug)]
+pub struct Attachment {
+    pub name: String,
+    pub node: String,
+    /// The persistent volume, which an inline volume lacks.
+    pub volume: Option<String>,
+}
+
+impl fmt::Display for Attachment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.volume {
+            Some(volume) => write!(f, "{volume} (attachment {})", self.name),
+            None => write!(f, "attachment {}", self.name),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{InstanceId, Pairs};
+
+/// An Auto Scaling group.
+#[derive(Clone, Debug, Default)]
+pub struct Group {
+    pub name: String,
+    pub max_size: u32,
+    pub tags: Pairs,
+    /// Without those in its warm pool.
+    pub members: BTreeMap<InstanceId, Lifecycle>,
+}
+
+/// Where an instance stands in its group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifecycle {
+    /// In service, or on its way there.
+    Serving,
+    /// Held by a launch hook, on its way into service.
+    LaunchWait,
+    /// Held by a hook, on its way into the warm pool.
+    WarmWait,
+    Warm,
+    TerminateWait,
+    /// Terminating, detaching or on standby.
+    Leaving,
+}
+
+impl Lifecycle {
+    pub fn from_state(state: &str) -> Self {
+        match state {
+            "Pending:Wait" => Self::LaunchWait,
+            "Warmed:Pending:Wait" => Self::WarmWait,
+            "Terminating:Wait" | "Warmed:Terminating:Wait" => Self::TerminateWait,
+            "InService" | "Pending" | "Pending:Proceed" => Self::Serving,
+            _ if state.starts_with("Warmed:") => Self::Warm,
+            _ => Self::Leaving,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub enum Transition {
+    #[serde(rename = "autoscaling:EC2_INSTANCE_LAUNCHING")]
+    Launch,
+    #[serde(rename = "autoscaling:EC2_INSTANCE_TERMINATING")]
+    Terminate,
+}
+
+/// A lifecycle hook as its group declares it.
+#[derive(Clone, Debug)]
+pub struct HookSpec {
+    pub name: String,
+    pub transition: Transition,
+    pub heartbeat_timeout: Duration,
+}
+
+/// A lifecycle action: one hook, holding one instance.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hook {
+    pub group: String,
+    pub name: String,
+    /// Only events carry it. Without it, the instance id names the action.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    /// The instance is bound for a warm pool.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub warm: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookResult {
+    Continue,
+    Abandon,
+}
+
+impl HookResult {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Continue => "CONTINUE",
+            Self::Abandon => "ABANDON",
+        }
+    }
+}

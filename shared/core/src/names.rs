@@ -1,0 +1,30 @@
+//! The keys that node-usher writes on a Node, and those of its neighbours that it reads.
+
+pub const STATE: &str = "node-usher/state";
+/// Where our record goes while [`STATE`] holds something that this release cannot read and must keep.
+pub const SPARE_STATE: &str = "node-usher/state-v1";
+pub const IGNORE: &str = "node-usher/ignore";
+pub const REPAIR: &str = "node-usher/repair";
+
+pub const INSTANCE_ID: &str = "node-usher/instance-id";
+/// On Nodes that the load-balancer step serves.
+pub const DEREGISTERING: &str = "node-usher/deregistering";
+/// On Nodes whose Elastic IP matters: the address, or [`NO_ADDRESS_VALUE`].
+pub const ADDRESS: &str = "node-usher/address";
+pub const NO_ADDRESS_VALUE: &str = "none";
+pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+pub const DISRUPTED: &str = "node-usher/disrupted";
+/// Shuts a pool member that lost its address, where no gate waits for one.
+pub const NO_ADDRESS: &str = "node-usher/no-address";
+pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
+pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
+
+/// Karpenter 1.0 and later, Karpenter before that, and cluster-autoscaler.
+pub const OTHER_DRAINERS: [&str; 3] =
+    ["karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"];
+pub const KARPENTER_UNREGISTERED: &str = "karpenter.sh/unregistered";
+/// As Node labels and as instance tags.
+pub const KARPENTER_OWNED: [&str; 2] = ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"];
+/// The `key:effect` pairs that Cluster API propagates.
+pub const CLUSTER_API_TAINTS: &str = "cluster.x-k8s.io/taints-from-machine";

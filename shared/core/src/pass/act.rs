@@ -1,0 +1,136 @@
+//! Carries out actions, or in a dry run pretends to, and files what came of each.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::calls::{Lane, together};
+use super::{Case, Pass};
+use crate::facts::{Fact, Tried};
+use crate::model::{InstanceId, Target};
+use crate::plan::Action;
+use crate::ports::{Eviction, Fault};
+use crate::record::group_name;
+use crate::report::{Kind, Report};
+use crate::text::list;
+
+impl Pass<'_> {
+    /// Each action comes with the index of its case.
+    pub(super) async fn act(&mut self, cases: &mut [Case], mut actions: Vec<(usize, Action)>) {
+        // Of several instances that chose one address, one goes ahead. The others choose again in the next round.
+        let mut chosen = BTreeSet::new();
+        actions.retain(|(_, action)| !matches!(action, Action::Associate { .. }) || chosen.insert(action.key()));
+        // A hook is completed only after the evictions of its round, and kept alive ahead of them.
+        actions.sort_by_key(|(_, action)| !matches!(action, Action::Heartbeat(_)));
+        let (last, first): (Vec<_>, Vec<_>) =
+            actions.into_iter().partition(|(_, it)| matches!(it, Action::Complete { .. }));
+
+        let mut evicted: BTreeMap<usize, Vec<String>> = BTreeMap::new();
+        for batch in [first, last] {
+            let with_instance =
+                |(index, action): (usize, Action)| Some((index, cases.get(index)?.subject.instance.clone(), action));
+            let attempts = batch.into_iter().filter_map(with_instance).map(async |(index, id, action)| {
+                let tried = self.attempt(&id, &action).await;
+                (index, id, action, tried)
+            });
+            for (index, id, action, tried) in together(attempts).await {
+                let is_done = tried == Tried::Done || self.env.settings.dry_run;
+                match (&action, cases.get_mut(index)) {
+                    (Action::Evict(pod), _) if is_done => evicted.entry(index).or_default().push(pod.to_string()),
+                    (_, Some(case)) if is_done => case.reports.extend(self.report(&action)),
+                    _ => {}
+                }
+                self.file(id, &action, tried);
+            }
+        }
+        for (index, pods) in evicted {
+            let report = if self.env.settings.dry_run {
+                Report::new(Kind::WouldWrite, format!("would evict {}", pods.join(", ")))
+            } else {
+                Report::new(Kind::Evicted, format!("evicted {}", list(pods))).news()
+            };
+            if let Some(case) = cases.get_mut(index) {
+                case.reports.push(report);
+            }
+        }
+    }
+
+    async fn attempt(&self, id: &InstanceId, action: &Action) -> Tried {
+        if self.env.settings.dry_run {
+            return if matches!(action, Action::Evict(_) | Action::Delete(_)) { Tried::Gone } else { Tried::Done };
+        }
+        let (calls, cluster, cloud) = (&self.calls, self.env.cluster, self.env.cloud);
+        let answer = match action {
+            Action::Evict(pod) => {
+                return match calls.one(Lane::Evictions, "evict a pod", cluster.evict(pod)).await {
+                    Ok(Eviction::Begun) => Tried::Done,
+                    Ok(Eviction::Gone) => Tried::Gone,
+                    Ok(Eviction::Refused(words)) => Tried::Refused(words),
+                    Err(error) => Tried::Failed(error.fault),
+                };
+            }
+            Action::Delete(pod) => calls.one(Lane::Cluster, "delete a pod", cluster.delete_pod(pod)).await,
+            Action::Associate { address, interface } => {
+                calls
+                    .one(Lane::Ec2Writes, "associate an address", cloud.associate(&address.allocation, interface))
+                    .await
+            }
+            Action::Register { group, ports } => {
+                let targets: Vec<_> = ports.iter().map(|&port| Target { instance: id.clone(), port }).collect();
+                calls.one(Lane::Balancers, "register targets", cloud.register(group, &targets)).await
+            }
+            Action::Heartbeat(hook) => calls.one(Lane::Scaling, "send a heartbeat", cloud.heartbeat(id, hook)).await,
+            Action::Complete { hook, result, .. } => {
+                calls.one(Lane::Scaling, "complete a lifecycle hook", cloud.complete(id, hook, *result)).await
+            }
+            Action::Power(power) => {
+                calls.one(Lane::Ec2Writes, &format!("ask EC2 to {power:?} {id}"), cloud.power(id, *power)).await
+            }
+        };
+        match answer {
+            Ok(()) => Tried::Done,
+            Err(error) if error.fault == Fault::Missing => Tried::Gone,
+            Err(error) => Tried::Failed(error.fault),
+        }
+    }
+
+    fn report(&self, action: &Action) -> Option<Report> {
+        let (kind, verb, past, object) = match action {
+            Action::Evict(_) => return None,
+            Action::Delete(pod) => {
+                (Some(Kind::PodDeleted), "delete", "deleted", format!("pod {pod} past its budget, at the deadline"))
+            }
+            Action::Associate { address, .. } => {
+                (Some(Kind::AddressAssociated), "associate", "associated", format!("address {}", address.ip))
+            }
+            Action::Register { group, .. } => {
+                (Some(Kind::Registered), "register", "registered", format!("again with {}", group_name(group)))
+            }
+            Action::Complete { hook, result, why } => (
+                Some(Kind::HookCompleted),
+                "complete",
+                "completed",
+                format!("hook {} with {}: {why}", hook.name, result.as_str()),
+            ),
+            Action::Heartbeat(hook) => (None, "send", "sent", format!("a heartbeat to hook {}", hook.name)),
+            Action::Power(power) => (None, "ask", "asked", format!("EC2 to {power:?} the instance")),
+        };
+        if self.env.settings.dry_run {
+            return Some(Report::new(Kind::WouldWrite, format!("would {verb} {object}")));
+        }
+        Some(Report::new(kind?, format!("{past} {object}")).news())
+    }
+
+    fn file(&mut self, id: InstanceId, action: &Action, tried: Tried) {
+        match (action, &tried, &mut self.facts.addresses) {
+            (Action::Associate { address, interface }, Tried::Done, Some(Fact::Known(all))) => {
+                for taken in all.iter_mut().filter(|other| other.allocation == address.allocation) {
+                    (taken.instance, taken.interface) = (Some(id.clone()), Some(interface.clone()));
+                }
+            }
+            // Who has it now matters: it may be this very instance, by another pass.
+            (Action::Associate { .. }, Tried::Failed(Fault::Conflict) | Tried::Gone, addresses) => *addresses = None,
+            (Action::Register { .. }, _, _) => self.facts.registered.push(id.clone()),
+            _ => {}
+        }
+        self.facts.tried.insert((id, action.key()), tried);
+    }
+}

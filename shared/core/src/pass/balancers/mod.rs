@@ -1,0 +1,146 @@
+//! The load-balancer step. No call maps an instance to its target groups, so every group must be read, under a rate
+//! limit that the whole account shares. The step therefore serves every marked Node at once, not only its own batch.
+
+mod groups;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::calls::{Lane, together};
+use super::save::Saved;
+use super::turn::Claim;
+use super::{Case, Pass};
+use crate::facts::Need;
+use crate::model::InstanceId;
+use crate::names;
+use crate::plan::Want;
+use crate::ports::Freshness;
+use crate::record::{Drain, Ledger};
+use crate::report::{Kind, Report};
+use crate::selector::Selector;
+use crate::subject::{Subject, spared};
+use crate::text::list;
+use crate::time::seconds;
+use crate::workflow::is_still_draining;
+
+/// The most that one step spends on ELB. What is left goes on in the next, from the Nodes' ledgers.
+const SLICE: Duration = seconds(8);
+/// Kept back from the pass's time, to record the result and evict.
+const RESERVE: Duration = seconds(2);
+const RESERVE_PER_NODE: Duration = Duration::from_millis(4);
+const SAVE_ATTEMPTS: usize = 4;
+
+/// A departing instance, as the step sees it.
+struct Leaver {
+    /// As it was recorded before this step.
+    drain: Drain,
+    ledger: Ledger,
+    /// It never comes back, so nothing is lost if a target goes before it is recorded.
+    terminates: bool,
+    /// A plan of this pass waits for its connections to drain.
+    is_watched: bool,
+    deregistered: Vec<String>,
+}
+
+type Leavers = BTreeMap<InstanceId, Leaver>;
+
+impl Pass<'_> {
+    /// Returns whether all that was to be done is done.
+    pub(super) async fn serve_balancers(&mut self, cases: &mut [Case]) -> bool {
+        let claim = self.claim_turn(self.env.deadline.min(self.now() + SLICE + RESERVE * 2)).await;
+        if matches!(claim, Claim::Taken) {
+            return false;
+        }
+        self.env.memory.expire(self.now());
+        self.facts.registered.clear();
+        let mut others = self.other_marked_nodes(cases).await;
+        let unread = others.iter().map(|other| &other.instance).filter(|id| !self.facts.instances.contains_key(id));
+        self.read(unread.cloned().map(Need::Instance).collect()).await;
+
+        let own = cases.iter().map(|case| (&case.subject, case.plan.balancers != Want::Nothing));
+        let (mut leavers, mut departing) = (Leavers::new(), BTreeSet::new());
+        for (subject, is_watched) in own.chain(others.iter().map(|other| (other, false))) {
+            let departure = subject.draft().record.departure;
+            let Some(drain) = departure.drain.clone().filter(|drain| drain.returning.is_none()) else { continue };
+            departing.insert(subject.instance.clone());
+            // A write to AWS needs our tag, and a warning about an earlier run of the instance is void.
+            let is_due = self.facts.instance(&subject.instance).is_some_and(|instance| {
+                instance.belongs_to(&self.env.settings.cluster) && is_still_draining(&departure, instance, self.now())
+            });
+            let is_served = subject.node().is_none_or(|node| spared(node, self.env.settings).is_none());
+            if is_due && is_served && subject.speaks_for_instance() && (is_watched || drain.is_deregistering()) {
+                let (ledger, terminates) = (drain.ledger.clone(), departure.terminates());
+                leavers.insert(
+                    subject.instance.clone(),
+                    Leaver { drain, ledger, terminates, is_watched, deregistered: Vec::new() },
+                );
+            }
+        }
+        let reserve = RESERVE + RESERVE_PER_NODE * u32::try_from(leavers.len()).unwrap_or(0);
+        // However many Nodes there are to write, half of the time is ELB's.
+        let left = self.env.deadline.since(self.now());
+        let until = self.now() + SLICE.min(left.saturating_sub(reserve).max(left / 2));
+        let is_complete = self.serve_groups(&mut leavers, &departing, until).await;
+
+        let own = cases.iter_mut().filter_map(|case| {
+            let leaver = leavers.get(&case.subject.instance).filter(|_| case.subject.speaks_for_instance())?;
+            case.is_settled = false;
+            Some((&mut case.subject, leaver))
+        });
+        let all =
+            own.chain(others.iter_mut().filter_map(|other| leavers.get(&other.instance).map(|leaver| (other, leaver))));
+        let reports = together(all.map(|(subject, leaver)| self.record(subject, leaver))).await;
+        for (instance, report) in reports.into_iter().flatten() {
+            match cases.iter_mut().find(|case| case.subject.instance == instance) {
+                Some(case) => case.reports.push(report),
+                None => self.outcome.reports.push(report),
+            }
+        }
+        self.end_turn(claim).await;
+        is_complete
+    }
+
+    async fn other_marked_nodes(&self, cases: &[Case]) -> Vec<Subject> {
+        let selector = Selector::one(names::DEREGISTERING, Vec::new(), false);
+        let page = async |token| self.env.cluster.nodes(&selector, Freshness::Consistent, token).await;
+        let marked = self.calls.list(Lane::Cluster, "list the marked Nodes", page).await.unwrap_or_default();
+        let mut seen: BTreeSet<InstanceId> = cases.iter().map(|case| case.subject.instance.clone()).collect();
+        let unseen = marked
+            .into_iter()
+            .filter_map(|node| Some((node.instance.clone().filter(|id| seen.insert(id.clone()))?, node)));
+        unseen.flat_map(|(id, node)| Subject::new(id, Vec::new()).at(vec![node])).collect()
+    }
+
+    /// Writes the leaver's ledger to its Node.
+    async fn record(&self, subject: &mut Subject, leaver: &Leaver) -> Option<(InstanceId, Report)> {
+        for _ in 0..SAVE_ATTEMPTS * usize::from(leaver.ledger != leaver.drain.ledger) {
+            let mut draft = subject.draft();
+            match &mut draft.record.departure.drain {
+                Some(drain) if drain.marked == leaver.drain.marked && drain.returning.is_none() => {
+                    let meanwhile = std::mem::replace(&mut drain.ledger, leaver.ledger.clone());
+                    drain.ledger.absorb(&meanwhile);
+                }
+                _ if leaver.deregistered.is_empty() => break,
+                // The departure was called off while we deregistered. The targets are owed all the same.
+                other => {
+                    let drain =
+                        other.get_or_insert_with(|| Drain { returning: Some(self.now()), ..leaver.drain.clone() });
+                    drain.ledger.remember(&leaver.ledger);
+                    drain.released |= drain.returning.is_some();
+                }
+            }
+            let (patch, record) = draft.finish();
+            if self.save(subject, &patch, &record, &mut Vec::new()).await != Saved::Conflict {
+                break;
+            }
+        }
+        let report = match &leaver.deregistered[..] {
+            [] => return None,
+            all if self.env.settings.dry_run => {
+                Report::new(Kind::WouldWrite, format!("would deregister from {}", all.join(", ")))
+            }
+            all => Report::new(Kind::Deregistered, format!("deregistered from {}", list(all))).news(),
+        };
+        Some((subject.instance.clone(), subject.sign(report)))
+    }
+}

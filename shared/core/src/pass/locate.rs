@@ -1,0 +1,134 @@
+//! Finds each instance's Node, by the cheapest way that works. Whatever finds it, `providerID` decides.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::calls::{Lane, together};
+use super::{Pass, Role};
+use crate::facts::{Fact, Need};
+use crate::model::{InstanceId, Node};
+use crate::names;
+use crate::ports::{Answer, Freshness, Page};
+use crate::selector::Selector;
+use crate::subject::{Place, Subject};
+
+/// Instance ids in one label selector.
+const SELECTOR_SIZE: usize = 50;
+
+struct Search {
+    open: BTreeMap<InstanceId, Subject>,
+    closed: Vec<Subject>,
+}
+
+impl Search {
+    /// Takes in the answer to a question about `asked`. An error is no absence: their Nodes stay unknown.
+    fn take(&mut self, asked: &[InstanceId], answer: Answer<Vec<Node>>) {
+        let Ok(nodes) = answer else {
+            return self.closed.extend(asked.iter().filter_map(|id| self.open.remove(id)));
+        };
+        let mut claims: BTreeMap<InstanceId, Vec<Node>> = BTreeMap::new();
+        for node in nodes {
+            if let Some(id) = node.instance.clone() {
+                claims.entry(id).or_default().push(node);
+            }
+        }
+        for (id, nodes) in claims {
+            self.closed.extend(self.open.remove(&id).into_iter().flat_map(|subject| subject.at(nodes.clone())));
+        }
+    }
+
+    fn give_up(&mut self, is_hopeless: impl Fn(&Subject) -> bool) {
+        let absent = self.open.extract_if(.., |_, subject| is_hopeless(subject));
+        self.closed.extend(absent.map(|(_, subject)| Subject { place: Place::Absent, ..subject }));
+    }
+
+    fn ids(&self) -> Vec<InstanceId> {
+        self.open.keys().cloned().collect()
+    }
+}
+
+fn is_doomed(subject: &Subject) -> bool {
+    subject.notices.iter().any(|notice| notice.cause.is_doom())
+}
+
+impl Pass<'_> {
+    pub(super) async fn locate(&mut self, subjects: Vec<Subject>) -> Vec<Subject> {
+        let open = subjects.into_iter().map(|subject| (subject.instance.clone(), subject)).collect();
+        let mut search = Search { open, closed: Vec::new() };
+        let remembered =
+            |subject: &Subject| subject.notices.iter().flat_map(|notice| notice.progress.nodes.clone()).collect();
+        self.by_name(&mut search, remembered).await;
+        self.by_label(&mut search, Freshness::Cached).await;
+
+        self.read(search.open.keys().cloned().map(Need::Instance).collect()).await;
+        self.by_name(&mut search, |subject| self.likely_names(subject)).await;
+        let is_ours = |subject: &Subject| {
+            self.facts.instance(&subject.instance).map(|it| it.belongs_to(&self.env.settings.cluster))
+        };
+        search.give_up(|subject| is_ours(subject) == Some(false));
+
+        if self.role != Role::Event && !search.open.is_empty() {
+            // A kubelet can put a wrong label on its Node, so only the full list proves that a doomed one is not there.
+            let needs_all = search.open.values().any(|it| !it.searched && is_doomed(it) && is_ours(it) == Some(true));
+            let selector =
+                if needs_all { Selector::default() } else { Selector::one(names::INSTANCE_ID, Vec::new(), true) };
+            let asked = search.ids();
+            search.take(&asked, self.claimants(&selector, &asked).await);
+            // A Node that was labelled just now is in neither that list nor the cache.
+            if !needs_all && search.open.values().any(|subject| !subject.searched || is_doomed(subject)) {
+                self.by_label(&mut search, Freshness::Consistent).await;
+            }
+            for subject in search.open.values_mut() {
+                subject.searched |= matches!(self.facts.instances.get(&subject.instance), Some(Fact::Known(Some(_))));
+            }
+            search.give_up(|_| true);
+        }
+        search.closed.extend(search.open.into_values());
+        search.closed
+    }
+
+    fn likely_names(&self, subject: &Subject) -> BTreeSet<String> {
+        if subject.searched {
+            return BTreeSet::new();
+        }
+        let dns_name = self.facts.instance(&subject.instance).map_or("", |instance| instance.private_dns_name.as_str());
+        let names = [dns_name, dns_name.split('.').next().unwrap_or_default(), subject.instance.as_str()];
+        names.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect()
+    }
+
+    async fn by_name(&self, search: &mut Search, names: impl Fn(&Subject) -> BTreeSet<String>) {
+        let lookups = search.open.values().map(|subject| async {
+            let names = names(subject);
+            let nodes = together(names.iter().map(|name| self.get_node(name))).await;
+            (subject.instance.clone(), nodes.into_iter().filter_map(Result::transpose).collect())
+        });
+        for (id, answer) in together(lookups).await {
+            search.take(&[id], answer);
+        }
+    }
+
+    async fn by_label(&self, search: &mut Search, freshness: Freshness) {
+        let ids = search.ids();
+        let lookups = ids.chunks(SELECTOR_SIZE).map(|ids| async move {
+            let selector = Selector::one(names::INSTANCE_ID, ids.iter().map(InstanceId::to_string).collect(), false);
+            let page = async |token| self.env.cluster.nodes(&selector, freshness, token).await;
+            (ids, self.calls.lookup(Lane::Cluster, "look for Nodes by label", page).await)
+        });
+        for (ids, answer) in together(lookups).await {
+            search.take(ids, answer);
+        }
+    }
+
+    /// Keeps only the wanted Nodes of each page, so that memory does not grow with the cluster.
+    async fn claimants(&self, selector: &Selector, wanted: &[InstanceId]) -> Answer<Vec<Node>> {
+        let page = async |token| {
+            let Page { mut items, next } = self.env.cluster.nodes(selector, Freshness::Consistent, token).await?;
+            items.retain(|node| node.instance.as_ref().is_some_and(|id| wanted.binary_search(id).is_ok()));
+            Ok(Page { items, next })
+        };
+        self.calls.list(Lane::Cluster, "list Nodes", page).await
+    }
+
+    pub(super) async fn get_node(&self, name: &str) -> Answer<Option<Node>> {
+        self.calls.one(Lane::Cluster, "read a Node", self.env.cluster.node(name)).await
+    }
+}

@@ -1,0 +1,43 @@
+//! What a process remembers from pass to pass. It saves calls and orders them, and may be lost at any time.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::model::{InstanceId, Pairs};
+use crate::time::{Time, minutes};
+
+const KEPT_FOR: Duration = minutes(5);
+
+/// By the ARN of a target group.
+#[derive(Default)]
+pub struct Memory {
+    pub(super) tags: Recent<Pairs>,
+    pub(super) delays: Recent<Duration>,
+    pub(super) members: Recent<BTreeSet<InstanceId>>,
+}
+
+#[derive(Default)]
+pub(super) struct Recent<T>(RefCell<BTreeMap<String, (Time, T)>>);
+
+impl<T> Recent<T> {
+    pub fn read<R>(&self, group: &str, view: impl FnOnce(&T) -> R) -> Option<R> {
+        self.0.borrow().get(group).map(|(_, value)| view(value))
+    }
+
+    pub fn write(&self, group: &str, now: Time, value: T) {
+        self.0.borrow_mut().insert(group.to_owned(), (now, value));
+    }
+
+    fn expire(&self, now: Time) {
+        self.0.borrow_mut().retain(|_, (at, _)| now.since(*at) < KEPT_FOR);
+    }
+}
+
+impl Memory {
+    pub(super) fn expire(&self, now: Time) {
+        self.tags.expire(now);
+        self.delays.expire(now);
+        self.members.expire(now);
+    }
+}

@@ -1,0 +1,171 @@
+//! Reads the facts that the planners asked for: each once for the whole batch, and together where the API allows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+
+use super::Pass;
+use super::calls::{Lane, together};
+use crate::facts::{Fact, Facts, Need};
+use crate::model::InstanceId;
+use crate::ports::{Answer, Fault, InstanceFilter};
+use crate::time::Time;
+
+/// A read ends in a change to the facts.
+type Learn = Box<dyn FnOnce(&mut Facts)>;
+type Read<'a> = LocalBoxFuture<'a, Learn>;
+
+fn reading<'a, T: 'static>(
+    call: impl Future<Output = T> + 'a,
+    learn: impl FnOnce(&mut Facts, T) + 'static,
+) -> Read<'a> {
+    call.map(|answer| Box::new(move |facts: &mut Facts| learn(facts, answer)) as Learn).boxed_local()
+}
+
+/// Files an answer about several things. One that it leaves out is known to be absent.
+fn file<K: Ord, V>(table: &mut BTreeMap<K, Fact<Option<V>>>, asked: Vec<K>, mut answer: Answer<BTreeMap<K, V>>) {
+    for key in asked {
+        let fact = answer.as_mut().map(|found| found.remove(&key)).into();
+        table.insert(key, fact);
+    }
+}
+
+impl Pass<'_> {
+    pub(super) async fn read(&mut self, needs: BTreeSet<Need>) {
+        let (mut instances, mut checks, mut lifecycles, mut groups) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut singles = Vec::new();
+        for need in needs {
+            match need {
+                Need::Instance(id) => instances.push(id),
+                Need::StatusChecks(id) => checks.push(id),
+                Need::Lifecycle(id) => lifecycles.push(id),
+                Need::Group(name) => groups.push(name),
+                Need::Admission(limit, id) => {
+                    self.facts.admissions.insert((limit, id), Fact::Known(self.slots.take(limit)));
+                }
+                single => singles.push(single),
+            }
+        }
+        let reads = (instances.chunks(200).map(|ids| self.read_instances(ids)))
+            .chain(checks.chunks(100).map(|ids| self.read_status_checks(ids)))
+            .chain(lifecycles.chunks(50).map(|ids| self.read_lifecycles(ids)))
+            .chain(groups.chunks(50).map(|names| self.read_groups(names)))
+            .chain(singles.iter().filter_map(|need| self.read_from_aws(need).or_else(|| self.read_from_cluster(need))));
+        for learn in together(reads).await {
+            learn(&mut self.facts);
+        }
+    }
+
+    fn read_instances<'a>(&'a self, ids: &'a [InstanceId]) -> Read<'a> {
+        let (asked, began) = (ids.to_vec(), self.now());
+        let page = async move |token| self.env.cloud.instances(InstanceFilter::Ids(ids), token).await;
+        reading(self.calls.lookup(Lane::Ec2, "describe instances", page), move |facts, answer| {
+            facts.instances_read.extend(asked.iter().map(|id| (id.clone(), began)));
+            let by_id = answer.map(|found| found.into_iter().map(|instance| (instance.id.clone(), instance)).collect());
+            file(&mut facts.instances, asked, by_id);
+        })
+    }
+
+    fn read_status_checks<'a>(&'a self, ids: &'a [InstanceId]) -> Read<'a> {
+        let (asked, call) = (ids.to_vec(), self.env.cloud.status_checks(ids));
+        reading(self.calls.one(Lane::Ec2, "read status checks", call), |facts, answer| {
+            file(&mut facts.status_checks, asked, answer);
+        })
+    }
+
+    fn read_lifecycles<'a>(&'a self, ids: &'a [InstanceId]) -> Read<'a> {
+        let (asked, call) = (ids.to_vec(), self.env.cloud.lifecycles(ids));
+        reading(self.calls.one(Lane::Scaling, "describe Auto Scaling instances", call), |facts, answer| {
+            file(&mut facts.lifecycles, asked, answer);
+        })
+    }
+
+    fn read_groups<'a>(&'a self, names: &'a [String]) -> Read<'a> {
+        let asked = names.to_vec();
+        let page = async move |token| self.env.cloud.groups(names, token).await;
+        reading(self.calls.list(Lane::Scaling, "describe Auto Scaling groups", page), |facts, answer| {
+            let by_name = answer.map(|found| found.into_iter().map(|group| (group.name.clone(), group)).collect());
+            file(&mut facts.groups, asked, by_name);
+        })
+    }
+
+    fn read_from_aws<'a>(&'a self, need: &'a Need) -> Option<Read<'a>> {
+        let (calls, cloud) = (&self.calls, self.env.cloud);
+        Some(match need {
+            Need::Addresses => {
+                reading(calls.one(Lane::Ec2, "describe addresses", cloud.addresses()), |facts, answer| {
+                    facts.addresses = Some(answer.into());
+                })
+            }
+            Need::Maintenance => {
+                let page = async move |token| cloud.maintenance(token).await;
+                reading(calls.list(Lane::Ec2, "list scheduled maintenance", page), |facts, answer| {
+                    let windows = answer.map(|mut events| {
+                        events.sort_by_key(|event| std::cmp::Reverse::<Time>(event.window));
+                        events.into_iter().map(|event| (event.instance, event.window)).collect()
+                    });
+                    facts.maintenance = Some(windows.into());
+                })
+            }
+            Need::Hooks(group) => {
+                let key = group.clone();
+                reading(calls.one(Lane::Scaling, "describe lifecycle hooks", cloud.hooks(group)), |facts, answer| {
+                    facts.hooks.insert(key, answer.into());
+                })
+            }
+            // One at a time, since a group that has been deleted fails the whole call.
+            Need::TargetGroupTags(group) => {
+                let (key, call) = (group.clone(), cloud.target_group_tags(std::slice::from_ref(group)));
+                reading(calls.one(Lane::Balancers, "read a target group's tags", call), |facts, answer| {
+                    let answer = answer
+                        .or_else(|error| if error.fault == Fault::Missing { Ok(BTreeMap::new()) } else { Err(error) });
+                    file(&mut facts.target_group_tags, vec![key], answer);
+                })
+            }
+            _ => return None,
+        })
+    }
+
+    fn read_from_cluster<'a>(&'a self, need: &'a Need) -> Option<Read<'a>> {
+        let (calls, cluster) = (&self.calls, self.env.cluster);
+        Some(match need {
+            Need::Pods(node) => {
+                let (key, call) = (node.clone(), calls.one(Lane::Cluster, "list pods", cluster.pods_on(node)));
+                reading(call, |facts, answer| _ = facts.pods.insert(key, answer.into()))
+            }
+            Need::Heartbeat(node) => {
+                let (key, call) =
+                    (node.clone(), calls.one(Lane::Cluster, "read a Lease", cluster.kubelet_heartbeat(node)));
+                reading(call, |facts, answer| _ = facts.heartbeats.insert(key, answer.into()))
+            }
+            Need::Budgets(namespace) => {
+                let key = namespace.clone();
+                let call = calls.one(Lane::Cluster, "list disruption budgets", cluster.budgets(namespace));
+                reading(call, |facts, answer| _ = facts.budgets.insert(key, answer.into()))
+            }
+            Need::Claim(namespace, claim) => {
+                let key = (namespace.clone(), claim.clone());
+                let call = calls.one(Lane::Cluster, "read a volume claim", cluster.volume_of_claim(namespace, claim));
+                reading(call, |facts, answer| _ = facts.claims.insert(key, answer.into()))
+            }
+            Need::Attachments => {
+                let page = async move |token| cluster.attachments(token).await;
+                reading(calls.list(Lane::Cluster, "list VolumeAttachments", page), |facts, answer| {
+                    let by_node = answer.map(|all| {
+                        all.into_iter().fold(BTreeMap::<_, Vec<_>>::new(), |mut by_node, attachment| {
+                            by_node.entry(attachment.node.clone()).or_default().push(attachment);
+                            by_node
+                        })
+                    });
+                    facts.attachments = Some(by_node.into());
+                })
+            }
+            Need::Version => {
+                let call = calls.one(Lane::Cluster, "read the API server's version", cluster.minor_version());
+                reading(call, |facts, answer| facts.version = Some(answer.into()))
+            }
+            _ => return None,
+        })
+    }
+}

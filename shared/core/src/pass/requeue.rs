@@ -1,0 +1,147 @@
+//! From messages to subjects, and from what a pass leaves unfinished back to messages.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::calls::{together, within};
+use super::{Case, Outcome, Pass, Role};
+use crate::message::Message;
+use crate::model::InstanceId;
+use crate::notice::{Cause, Notice, is_default};
+use crate::plan::POLL;
+use crate::ports::{Answer, CallError, Clock, Fault, Queue};
+use crate::report::{Kind, Report};
+use crate::subject::{Place, Subject};
+use crate::time::{Time, seconds};
+
+/// Delays are rounded down to one of these, so that notices share messages.
+const DELAYS: [u64; 6] = [1, 2, 3, 5, 10, 30];
+/// After a failure under a deadline. With a call's own limit, that is a new attempt within 5 s.
+const URGENT_RETRY: Duration = seconds(1);
+
+pub fn by_instance(notices: Vec<Notice>) -> Vec<Subject> {
+    let mut grouped: BTreeMap<InstanceId, Vec<Notice>> = BTreeMap::new();
+    for notice in notices {
+        merge(grouped.entry(notice.instance.clone()).or_default(), notice);
+    }
+    grouped.into_iter().map(|(instance, notices)| Subject::new(instance, notices)).collect()
+}
+
+/// Chains for one thing that meet in a batch go on as one.
+fn merge(notices: &mut Vec<Notice>, new: Notice) {
+    let is_twin = |old: &Notice| {
+        old.instance == new.instance && old.cause == new.cause && (old.at == new.at || old.cause == Cause::Check)
+    };
+    match notices.iter_mut().find(|old| is_twin(old)) {
+        Some(old) => {
+            let record = old.progress.record.take();
+            if new.expires > old.expires {
+                *old = Notice { progress: std::mem::take(&mut old.progress), ..new.clone() };
+            }
+            old.progress.hook_closed |= new.progress.hook_closed;
+            old.progress.record = match (record, new.progress.record) {
+                (Some(mut ours), Some(theirs)) => {
+                    ours.absorb(&theirs);
+                    Some(ours)
+                }
+                (ours, theirs) => ours.or(theirs),
+            };
+        }
+        None => notices.push(new),
+    }
+}
+
+impl Pass<'_> {
+    pub(super) fn conclude(mut self, cases: Vec<Case>) -> Outcome {
+        let now = self.now();
+        let mut later: BTreeMap<(Duration, InstanceId), Vec<Notice>> = BTreeMap::new();
+        for mut case in cases {
+            if let Some(delay) = self.delay(&case, now) {
+                for notice in survivors(&mut case, now) {
+                    merge(later.entry((delay, notice.instance.clone())).or_default(), notice);
+                }
+            }
+            let Case { subject, plan, mut reports, .. } = case;
+            for note in plan.notes {
+                if reports.iter().all(|said| !said.says_the_same(&note)) {
+                    reports.push(note);
+                }
+            }
+            self.outcome.reports.extend(reports.into_iter().map(|report| subject.sign(report)));
+        }
+        for ((delay, _), notices) in later {
+            self.outcome.later.entry(delay).or_default().notices.extend(notices);
+        }
+        self.outcome.reports.extend(self.calls.failures());
+        // In a dry run nothing changes, so another look would only repeat this one.
+        if self.env.settings.dry_run {
+            self.outcome.later.retain(|delay, _| self.role == Role::Event && delay.is_zero());
+        }
+        self.outcome
+    }
+
+    /// `None` if the case is finished.
+    fn delay(&self, case: &Case, now: Time) -> Option<Duration> {
+        let Case { subject, plan, is_settled, .. } = case;
+        // When EC2 is down, the sweep must not queue the whole cluster.
+        let matters = self.role != Role::Sweep
+            || plan.record.is_busy()
+            || plan.record.fence.is_some()
+            || subject.notices.iter().any(|notice| notice.cause != Cause::Check);
+        let is_urgent = subject.notices.iter().any(|notice| notice.cause.is_doom());
+        let retry = (matters && (plan.retry || !is_settled)).then_some(if is_urgent { URGENT_RETRY } else { POLL });
+        // A plan is a few moments old by now, which must not round its delay down a step.
+        let wait =
+            plan.again.map(|again| (again + Duration::from_millis(500)).since(now)).into_iter().chain(retry).min()?;
+        let is_handover = self.role == Role::Event && plan.again.is_some_and(|again| again <= now);
+        let step = DELAYS.into_iter().rfind(|step| *step <= wait.as_secs());
+        Some(seconds(if is_handover { 0 } else { step.unwrap_or(1) }))
+    }
+}
+
+/// The notices that go on, with what this pass has learnt. Those that have expired are reported.
+fn survivors(case: &mut Case, now: Time) -> Vec<Notice> {
+    let Case { subject, plan, reports, .. } = case;
+    let (mut alive, expired): (Vec<_>, Vec<_>) = plan.notices.drain(..).partition(|notice| now < notice.expires);
+    for notice in expired.iter().filter(|notice| !notice.is_routine()) {
+        let message = format!("the notice of {} has expired unfinished, and is left to the sweep", notice.at);
+        reports.push(Report::new(Kind::Expired, message));
+    }
+    for notice in &mut alive {
+        notice.progress.searched = subject.searched && !matches!(subject.place, Place::Node(_));
+        if !matches!(subject.place, Place::Unknown) {
+            notice.progress.nodes.clone_from(&subject.claimants);
+        }
+    }
+    if let Some(keeper) = alive.iter_mut().max_by_key(|notice| notice.expires) {
+        keeper.progress.record = subject.carried.take().filter(|record| !is_default(record)).map(Box::new);
+    }
+    alive
+}
+
+/// Sends what is unfinished. What could not be sent stays in `later`.
+pub async fn enqueue(
+    queue: &dyn Queue,
+    clock: &dyn Clock,
+    later: &mut BTreeMap<Duration, Message>,
+    deadline: Time,
+) -> Answer<()> {
+    const LIMIT: Duration = seconds(2);
+    let sends = later.iter().map(async |(&delay, message)| {
+        let send =
+            async |body: String| within(clock, LIMIT.min(deadline.since(clock.now())), queue.send(&body, delay)).await;
+        let answer = match message.encode() {
+            Ok(bodies) => together(bodies.into_iter().map(send)).await.into_iter().collect(),
+            Err(error) => Err(CallError::new(Fault::Rejected, error.to_string())),
+        };
+        (delay, answer)
+    });
+    let mut result = Ok(());
+    for (delay, answer) in together(sends).await {
+        match answer {
+            Ok(()) => _ = later.remove(&delay),
+            Err(error) => result = Err(error),
+        }
+    }
+    result
+}

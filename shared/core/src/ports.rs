@@ -1,0 +1,157 @@
+//! The four ways out of the core. A method is one API operation, and decides nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::model::{
+    Address, Attachment, Budget, Group, Hook, HookResult, HookSpec, Instance, InstanceId, Lifecycle, Maintenance, Node,
+    NodePatch, Pairs, Pod, Target, TargetHealth,
+};
+use crate::selector::Selector;
+use crate::time::Time;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Another writer came first.
+    Conflict,
+    /// What the call names does not exist.
+    Missing,
+    Throttled,
+    Denied,
+    /// The request was understood and refused.
+    Rejected,
+    /// No answer in time. A write may have taken effect.
+    Timeout,
+    /// Anything else. A write may have taken effect.
+    Unavailable,
+    /// The pass had no time left, or had given up on the service.
+    NotTried,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct CallError {
+    pub fault: Fault,
+    pub message: String,
+}
+
+impl CallError {
+    pub fn new(fault: Fault, message: impl Into<String>) -> Self {
+        Self { fault, message: message.into() }
+    }
+}
+
+pub type Answer<T> = Result<T, CallError>;
+
+/// A page may be empty and still have a next one.
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    /// From the API server's cache: quick, safe before a conditional patch, and no proof of absence.
+    Cached,
+    Consistent,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Eviction {
+    Begun,
+    /// The pod is gone, or another has its name.
+    Gone,
+    /// A budget is in the way, in the API server's words.
+    Refused(String),
+}
+
+/// The Lease by which passes take turns at the load-balancer step.
+#[derive(Clone, Debug, Default)]
+pub struct Turn {
+    pub taken_until: Option<Time>,
+    pub resource_version: String,
+}
+
+#[async_trait(?Send)]
+pub trait Cluster {
+    async fn node(&self, name: &str) -> Answer<Option<Node>>;
+    async fn nodes(&self, selector: &Selector, freshness: Freshness, page: Option<String>) -> Answer<Page<Node>>;
+    async fn patch_node(&self, name: &str, patch: &NodePatch) -> Answer<Node>;
+    /// When the Node's kubelet last renewed its Lease.
+    async fn kubelet_heartbeat(&self, node: &str) -> Answer<Option<Time>>;
+    async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>>;
+    /// Only the pod with this UID.
+    async fn evict(&self, pod: &Pod) -> Answer<Eviction>;
+    /// Only the pod with this UID, and with a grace period of at least a second.
+    async fn delete_pod(&self, pod: &Pod) -> Answer<()>;
+    async fn budgets(&self, namespace: &str) -> Answer<Vec<Budget>>;
+    async fn attachments(&self, page: Option<String>) -> Answer<Page<Attachment>>;
+    async fn volume_of_claim(&self, namespace: &str, claim: &str) -> Answer<Option<String>>;
+    /// The `34` of 1.34.
+    async fn minor_version(&self) -> Answer<u32>;
+    async fn turn(&self) -> Answer<Turn>;
+    /// Conditional on the resource version, and returns the new one.
+    async fn set_turn(&self, turn: &Turn, now: Time) -> Answer<String>;
+}
+
+#[derive(Clone, Copy)]
+pub enum InstanceFilter<'a> {
+    /// At most 200. Unknown ones are left out of the answer.
+    Ids(&'a [InstanceId]),
+    /// Those with any cluster tag that could name this cluster. Other clusters' may be among them.
+    Cluster(&'a str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Power {
+    Stop,
+    ForceStop,
+    Start,
+    Terminate,
+}
+
+#[async_trait(?Send)]
+pub trait Cloud {
+    async fn instances(&self, filter: InstanceFilter<'_>, page: Option<String>) -> Answer<Page<Instance>>;
+    /// Whether each of at most 100 instances passes its status checks.
+    async fn status_checks(&self, instances: &[InstanceId]) -> Answer<BTreeMap<InstanceId, bool>>;
+    async fn maintenance(&self, page: Option<String>) -> Answer<Page<Maintenance>>;
+    async fn power(&self, instance: &InstanceId, power: Power) -> Answer<()>;
+
+    async fn addresses(&self) -> Answer<Vec<Address>>;
+    /// Never takes the address from a holder: that is a [`Fault::Conflict`].
+    async fn associate(&self, allocation: &str, interface: &str) -> Answer<()>;
+
+    /// The ARNs of the target groups that hold instances.
+    async fn target_groups(&self, page: Option<String>) -> Answer<Page<String>>;
+    /// Of at most 20 groups.
+    async fn target_group_tags(&self, groups: &[String]) -> Answer<BTreeMap<String, Pairs>>;
+    async fn deregistration_delay(&self, group: &str) -> Answer<Duration>;
+    async fn targets(&self, group: &str) -> Answer<Vec<TargetHealth>>;
+    async fn deregister(&self, group: &str, targets: &[Target]) -> Answer<()>;
+    async fn register(&self, group: &str, targets: &[Target]) -> Answer<()>;
+
+    /// At most 50. Unknown ones are left out of the answer.
+    async fn groups(&self, names: &[String], page: Option<String>) -> Answer<Page<Group>>;
+    /// Of at most 50 instances. Those in no group are left out of the answer.
+    async fn lifecycles(&self, instances: &[InstanceId]) -> Answer<BTreeMap<InstanceId, Lifecycle>>;
+    async fn hooks(&self, group: &str) -> Answer<Vec<HookSpec>>;
+    /// An action that has ended is [`Fault::Missing`].
+    async fn heartbeat(&self, instance: &InstanceId, hook: &Hook) -> Answer<()>;
+    /// An action that has ended is [`Fault::Missing`].
+    async fn complete(&self, instance: &InstanceId, hook: &Hook, result: HookResult) -> Answer<()>;
+}
+
+#[async_trait(?Send)]
+pub trait Queue {
+    async fn send(&self, body: &str, delay: Duration) -> Answer<()>;
+}
+
+#[async_trait(?Send)]
+pub trait Clock {
+    /// The wall clock, which keeps running while the process is frozen.
+    fn now(&self) -> Time;
+    async fn sleep(&self, duration: Duration);
+}

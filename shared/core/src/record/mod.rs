@@ -1,0 +1,204 @@
+//! The annotation on a Node: what cannot be read back from Kubernetes or AWS. A stored format.
+//!
+//! A kubelet can write it too, so it is believed only about its own instance, and never against a notice.
+
+mod departure;
+mod ledger;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use departure::{Departure, Drain, Reason, Warning};
+pub use ledger::{Entry, Ledger, Standing, group_name};
+
+use crate::model::{Effect, Node, Taint};
+use crate::names;
+use crate::notice::is_default;
+use crate::time::Time;
+
+const VERSION: u64 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    #[serde(skip_serializing_if = "is_default")]
+    pub marks: Vec<Holding>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub arrival: Arrival,
+    #[serde(skip_serializing_if = "is_default")]
+    pub departure: Departure,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fence: Option<Fence>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub repair: Option<Repair>,
+    /// While the node is new: the on-arrival taints that it has had, as `key:effect`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pool: Option<BTreeSet<String>>,
+    /// Digests of the conditions that have been announced, so that each is announced once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub said: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mark {
+    Cordon,
+    /// The label that keeps a Node out of load balancers.
+    Exclusion,
+    Taint {
+        key: String,
+        value: String,
+        effect: Effect,
+    },
+}
+
+impl From<Taint> for Mark {
+    fn from(Taint { key, value, effect, .. }: Taint) -> Self {
+        Self::Taint { key, value, effect }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Holder {
+    Repair,
+    Departure,
+    Fence,
+    Pool,
+    Gate,
+}
+
+/// A mark that we put on the Node. It goes when its last holder lets go.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Holding {
+    pub mark: Mark,
+    pub holders: BTreeSet<Holder>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Arrival {
+    /// The gates that the Node has carried, and whether each has been open since.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gates: BTreeMap<String, bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub address: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub lost: Option<Time>,
+    /// The allocation that is being associated, and since when, so that overlapping passes choose alike.
+    #[serde(skip_serializing_if = "is_default")]
+    pub claim: Option<(String, Time)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fence {
+    pub since: Time,
+    /// The launch time of the run that had ended.
+    pub boot: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repair {
+    pub attempts: u32,
+    pub last_attempt: Time,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Option<RepairRun>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RepairRun {
+    pub step: RepairStep,
+    pub since: Time,
+    /// The launch time of the run that was sick. No other is stopped, and no other's stop is undone.
+    pub boot: Time,
+    /// When EC2 was last asked to take this step.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub asked: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RepairStep {
+    Stopping,
+    Clearing,
+    Starting,
+    Terminating,
+}
+
+/// A Node's record, and where it is kept.
+pub struct Stored {
+    pub record: Record,
+    pub key: &'static str,
+    /// Why an annotation of ours could not be read.
+    pub unreadable: Option<String>,
+}
+
+impl Record {
+    /// An annotation that cannot be read is left as it is, and ours is kept beside it.
+    pub fn of(node: &Node) -> Stored {
+        let read = |key| node.annotations.get(key).map(|text| Self::decode(text).map_err(|why| format!("{key} {why}")));
+        let (key, record, unreadable) = match (read(names::STATE), read(names::SPARE_STATE)) {
+            (Some(Ok(record)), _) => (names::STATE, record, None),
+            (None, None) => (names::STATE, Self::default(), None),
+            (None, Some(Err(why))) => (names::STATE, Self::default(), Some(why)),
+            (None, Some(Ok(record))) => (names::SPARE_STATE, record, None),
+            (Some(Err(why)), spare) => (names::SPARE_STATE, spare.and_then(Result::ok).unwrap_or_default(), Some(why)),
+        };
+        Stored { record, key, unreadable }
+    }
+
+    pub fn decode(text: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Head {
+            version: u64,
+        }
+        let corrupt = |error: serde_json::Error| format!("is corrupt ({:.200})", error.to_string());
+        match serde_json::from_str::<Head>(text).map_err(corrupt)?.version {
+            VERSION => serde_json::from_str(text).map_err(corrupt),
+            other => Err(format!("is in format {other}, and this release reads format {VERSION}")),
+        }
+    }
+
+    /// `None` when there is nothing to keep.
+    pub fn encode(&self) -> Option<String> {
+        #[derive(Serialize)]
+        struct Versioned<'a> {
+            version: u64,
+            #[serde(flatten)]
+            record: &'a Record,
+        }
+        if is_default(self) { None } else { serde_json::to_string(&Versioned { version: VERSION, record: self }).ok() }
+    }
+
+    /// Takes in what a notice carried while the Node could not be written.
+    pub(crate) fn absorb(&mut self, carried: &Self) {
+        self.said.extend(carried.said.iter().cloned());
+        if self.arrival.address.is_none() && self.arrival.claim.is_none() {
+            self.arrival.claim.clone_from(&carried.arrival.claim);
+        }
+        for (reason, warning) in &carried.departure.causes {
+            self.departure.causes.entry(*reason).or_insert_with(|| warning.clone());
+        }
+        match (&mut self.departure.drain, &carried.departure.drain) {
+            (Some(ours), Some(theirs)) => {
+                ours.released |= theirs.released;
+                ours.ledger.absorb(&theirs.ledger);
+            }
+            (ours @ None, theirs) => ours.clone_from(theirs),
+            (Some(_), None) => {}
+        }
+    }
+
+    pub fn repair_run(&self) -> Option<&RepairRun> {
+        self.repair.as_ref()?.run.as_ref()
+    }
+
+    /// A workflow is under way.
+    pub fn is_busy(&self) -> bool {
+        self.departure.drain.as_ref().is_some_and(|drain| drain.emptied.is_none() || drain.returning.is_some())
+            || self.repair_run().is_some()
+            || self.arrival.lost.is_some()
+            || self.arrival.gates.values().any(|opened| !opened)
+    }
+}

@@ -1,0 +1,169 @@
+use std::borrow::Cow;
+use std::fmt;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::Span;
+use super::read::unknown;
+use crate::model::{Address, HookResult, Instance, Pairs, has_all};
+use crate::time::minutes;
+
+/// Gates, address pools and launch hooks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Arrival {
+    /// How long a gate may stay shut before it is reported, and a launch hook is held.
+    pub timeout: Span,
+    /// The result of a launch hook at the timeout.
+    pub on_timeout: HookResult,
+    /// Startup taints, and what each waits for.
+    pub gates: Vec<Gate>,
+    /// Elastic IPs to hand out. An instance takes from the first pool that it matches.
+    pub address_pools: Vec<AddressPool>,
+    /// Give pool addresses to nodes that already run workloads, which cuts their connections.
+    pub adopt_running: bool,
+    /// What happens to a node that loses its address.
+    pub on_address_lost: OnAddressLost,
+}
+
+impl Default for Arrival {
+    fn default() -> Self {
+        Self {
+            timeout: Span(minutes(15)),
+            on_timeout: HookResult::Continue,
+            gates: Vec::new(),
+            address_pools: Vec::new(),
+            adopt_running: false,
+            on_address_lost: OnAddressLost::Shut,
+        }
+    }
+}
+
+impl Arrival {
+    pub fn pool_of(&self, instance: &Instance) -> Option<&AddressPool> {
+        self.address_pools.iter().find(|pool| has_all(&instance.tags, &pool.instance_tags))
+    }
+
+    pub fn uses_addresses(&self) -> bool {
+        !self.address_pools.is_empty() || self.gates.iter().any(Gate::needs_address)
+    }
+
+    pub fn is_gate(&self, key: &str) -> bool {
+        self.gates.iter().any(|gate| gate.taint == key)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Gate {
+    /// The key of a taint that nodes register with.
+    pub taint: String,
+    /// The conditions, all of which must hold.
+    pub until: Vec<Condition>,
+}
+
+impl Gate {
+    pub fn needs_address(&self) -> bool {
+        self.until.iter().any(Condition::needs_address)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Condition {
+    ElasticIp,
+    NodeReady,
+    StatusChecks,
+    NodeReportsAddress,
+    DaemonSet { namespace: String, name: String },
+}
+
+impl Condition {
+    const SPELLINGS: [&str; 5] =
+        ["elastic-ip", "node-ready", "status-checks", "node-reports-address", "daemonset:NAMESPACE/NAME"];
+
+    pub fn needs_address(&self) -> bool {
+        matches!(self, Self::ElasticIp | Self::NodeReportsAddress)
+    }
+}
+
+impl TryFrom<String> for Condition {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if let Some(target) = text.strip_prefix("daemonset:") {
+            return match target.trim().split('/').collect::<Vec<_>>()[..] {
+                [namespace, name] if !namespace.is_empty() && !name.is_empty() => {
+                    Ok(Self::DaemonSet { namespace: namespace.to_owned(), name: name.to_owned() })
+                }
+                _ => Err(format!("`{text}` must read daemonset:NAMESPACE/NAME")),
+            };
+        }
+        [Self::ElasticIp, Self::NodeReady, Self::StatusChecks, Self::NodeReportsAddress]
+            .into_iter()
+            .find(|condition| condition.to_string() == text)
+            .ok_or_else(|| unknown("condition", &text, &Self::SPELLINGS))
+    }
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ElasticIp => f.write_str("elastic-ip"),
+            Self::NodeReady => f.write_str("node-ready"),
+            Self::StatusChecks => f.write_str("status-checks"),
+            Self::NodeReportsAddress => f.write_str("node-reports-address"),
+            Self::DaemonSet { namespace, name } => write!(f, "daemonset:{namespace}/{name}"),
+        }
+    }
+}
+
+impl From<Condition> for String {
+    fn from(condition: Condition) -> Self {
+        condition.to_string()
+    }
+}
+
+impl JsonSchema for Condition {
+    fn schema_name() -> Cow<'static, str> {
+        "Condition".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let [words @ .., _] = Self::SPELLINGS;
+        json_schema!({"type": "string", "anyOf": [{"enum": words}, {"pattern": "^daemonset:[^/]+/[^/]+$"}]})
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AddressPool {
+    /// The pool is the Elastic IPs with all of these tags. Never empty.
+    pub address_tags: Pairs,
+    /// Its members are the cluster's instances with all of these tags.
+    #[serde(default)]
+    pub instance_tags: Pairs,
+}
+
+impl AddressPool {
+    pub fn has(&self, address: &Address) -> bool {
+        has_all(&address.tags, &self.address_tags)
+    }
+}
+
+impl fmt::Display for AddressPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tags: Vec<_> = self.address_tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        f.write_str(&tags.join(","))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnAddressLost {
+    /// Take no new pods until the node has another address.
+    Shut,
+    /// Also move its pods.
+    Drain,
+}

@@ -1,0 +1,105 @@
+//! Rules that a setting's type cannot state.
+
+use super::{Arrival, Kubernetes, Propagation, Settings};
+use crate::model::{check_key, check_value};
+use crate::names;
+
+/// The key at fault, and the problem.
+type Verdict = Result<(), (String, String)>;
+
+fn require(holds: bool, key: &str, problem: &str) -> Verdict {
+    if holds { Ok(()) } else { Err((key.to_owned(), problem.to_owned())) }
+}
+
+fn at(key: String, result: Result<(), String>) -> Verdict {
+    result.map_err(|problem| (key, problem))
+}
+
+/// A taint key that users may have us add or remove.
+pub fn taint_key(key: &str) -> Result<(), String> {
+    const PREFIXES: [&str; 4] =
+        ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node-usher/", "karpenter.sh/"];
+    const KEYS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+    check_key(key)?;
+    if PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+        || KEYS.contains(&key)
+        || names::OTHER_DRAINERS.contains(&key)
+    {
+        return Err(format!("`{key}` is reserved for Kubernetes, an autoscaler or node-usher itself"));
+    }
+    Ok(())
+}
+
+pub fn settings(settings: &Settings) -> Verdict {
+    let is_name = !settings.cluster.is_empty() && settings.cluster.chars().all(|c| c.is_ascii_graphic() && c != '*');
+    require(is_name, "cluster", "must be the cluster's name, without spaces or wildcards")?;
+    for (key, span) in [
+        ("arrival.timeout", settings.arrival.timeout),
+        ("departure.timeout", settings.departure.timeout),
+        ("repair.step_timeout", settings.repair.step_timeout),
+    ] {
+        require(!span.0.is_zero(), key, "must be longer than zero")?;
+    }
+    for (key, count) in [
+        ("departure.maintenance_at_once", settings.departure.maintenance_at_once),
+        ("repair.max_at_once", settings.repair.max_at_once),
+        ("repair.max_attempts", settings.repair.max_attempts),
+        ("pool_taints.no_execute_per_sweep", settings.pool_taints.no_execute_per_sweep),
+    ] {
+        require(count > 0, key, "must be at least 1")?;
+    }
+    let can_repair = settings.fencing.enabled || !settings.repair.enabled;
+    require(can_repair, "repair.enabled", "repair needs fencing.enabled, which moves a stopped node's pods")?;
+    let is_topic = settings.notifications.topic_arn.as_ref().is_none_or(|arn| arn.starts_with("arn:"));
+    require(is_topic, "notifications.topic_arn", "must be an SNS topic's ARN")?;
+    kubernetes(&settings.kubernetes)?;
+    arrival(&settings.arrival)?;
+    pools(settings)
+}
+
+fn kubernetes(access: &Kubernetes) -> Verdict {
+    let Some(endpoint) = &access.endpoint else {
+        let problem = "needs kubernetes.endpoint";
+        return require(access.certificate_authority.is_none(), "kubernetes.certificate_authority", problem);
+    };
+    let key = "kubernetes.endpoint";
+    require(endpoint.starts_with("https://"), key, "must begin with https://")?;
+    require(access.certificate_authority.is_some(), key, "needs kubernetes.certificate_authority")?;
+    require(access.kubeconfig_secret.is_none(), key, "is for EKS, and cannot go with kubernetes.kubeconfig_secret")
+}
+
+fn arrival(arrival: &Arrival) -> Verdict {
+    for (index, gate) in arrival.gates.iter().enumerate() {
+        let key = format!("arrival.gates[{index}]");
+        let is_key_alone = !gate.taint.contains([':', '=']);
+        require(is_key_alone, &format!("{key}.taint"), "must be the taint's key alone, without a value or effect")?;
+        at(format!("{key}.taint"), taint_key(&gate.taint))?;
+        let is_first = arrival.gates.iter().take(index).all(|other| other.taint != gate.taint);
+        require(is_first, &format!("{key}.taint"), "an earlier gate has this key: put all its conditions in one gate")?;
+        require(!gate.until.is_empty(), &format!("{key}.until"), "needs at least one condition")?;
+    }
+    for (index, pool) in arrival.address_pools.iter().enumerate() {
+        let key = format!("arrival.address_pools[{index}].address_tags");
+        require(!pool.address_tags.is_empty(), &key, "must not be empty, or every address would be in the pool")?;
+    }
+    Ok(())
+}
+
+fn pools(settings: &Settings) -> Verdict {
+    for (index, pool) in settings.pool_taints.pools.iter().enumerate() {
+        let key = format!("pool_taints.pools[{index}]");
+        let labels = format!("{key}.node_labels");
+        require(!pool.node_labels.is_empty(), &labels, "must not be empty, or every node would be in the pool")?;
+        for (label, value) in &pool.node_labels {
+            at(format!("{labels}.{label}"), check_key(label).and_then(|()| check_value(value)))?;
+        }
+        for (index, declared) in pool.taints.iter().enumerate() {
+            let key = format!("{key}.taints[{index}]");
+            let checked = settings.pool_taints.check(&declared.taint());
+            checked.map_err(|(field, problem)| (format!("{key}.{field}"), problem))?;
+            let fights_gate = declared.propagation == Propagation::Always && settings.arrival.is_gate(&declared.key);
+            require(!fights_gate, &format!("{key}.key"), "is a gate's key, so its propagation must be on-arrival")?;
+        }
+    }
+    Ok(())
+}

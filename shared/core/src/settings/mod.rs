@@ -1,0 +1,169 @@
+//! The settings. Their doc comments are the descriptions in the JSON Schema.
+
+mod arrival;
+mod check;
+mod departure;
+mod pool;
+mod read;
+mod repair;
+mod tree;
+mod value;
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+pub use arrival::{AddressPool, Arrival, Condition, Gate, OnAddressLost};
+pub use departure::{Departure, OnTimeout, Response, Responses};
+pub use pool::{Pool, PoolTaint, PoolTaints, Propagation};
+pub use repair::Repair;
+pub use value::{Share, Span};
+
+use crate::model::Pairs;
+use crate::selector::Selector;
+use crate::text;
+
+/// The largest settings file, in bytes.
+pub const SIZE_LIMIT: usize = 1 << 20;
+
+/// The settings of node-usher.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    /// The cluster's name in its instances' cluster tags, and in EKS.
+    pub cluster: String,
+    /// Write nothing, and log every write that would have been made.
+    #[serde(default)]
+    pub dry_run: bool,
+    /// A label selector. Nodes that don't match are left alone.
+    #[serde(default)]
+    #[schemars(with = "String")]
+    pub node_selector: Selector,
+    /// The lifecycle hooks that are ours to complete. `*` and `?` are wildcards.
+    #[serde(default = "our_hooks")]
+    pub lifecycle_hooks: Vec<String>,
+    #[serde(default)]
+    pub load_balancers: LoadBalancers,
+    #[serde(default)]
+    pub arrival: Arrival,
+    #[serde(default)]
+    pub departure: Departure,
+    #[serde(default)]
+    pub fencing: Fencing,
+    #[serde(default)]
+    pub repair: Repair,
+    #[serde(default)]
+    pub pool_taints: PoolTaints,
+    #[serde(default)]
+    pub kubernetes: Kubernetes,
+    #[serde(default)]
+    pub notifications: Notifications,
+}
+
+fn our_hooks() -> Vec<String> {
+    vec!["usher-*".to_owned()]
+}
+
+/// Taking departing instances out of their target groups.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LoadBalancers {
+    /// Deregister departing instances.
+    pub enabled: bool,
+    /// Only target groups with all of these tags are scanned.
+    pub tags: Pairs,
+}
+
+impl Default for LoadBalancers {
+    fn default() -> Self {
+        Self { enabled: true, tags: Pairs::new() }
+    }
+}
+
+/// Releasing the pods and volumes of a machine that is off.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fencing {
+    /// Put the out-of-service taint on the Node of a stopped or terminated instance.
+    pub enabled: bool,
+}
+
+impl Default for Fencing {
+    fn default() -> Self {
+        Self { enabled: true }
+    }
+}
+
+/// How the functions reach the API server when `KUBECONFIG` is not set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Kubernetes {
+    /// The EKS cluster's https URL. With `certificate_authority`, it spares a call to EKS at each cold start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    /// The cluster's CA: PEM, or base64 of PEM as EKS gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_authority: Option<String>,
+    /// The ARN of a Secrets Manager secret that holds a kubeconfig, for a cluster that is not on EKS.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kubeconfig_secret: Option<String>,
+}
+
+/// Messages for people.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Notifications {
+    /// The SNS topic that hears of warnings, departures, fences and repairs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic_arn: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub struct SettingsError {
+    /// As in `arrival.gates[0].taint`. Empty where the fault is the whole file's.
+    pub key: String,
+    pub line: Option<u64>,
+    pub problem: String,
+}
+
+impl fmt::Display for SettingsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("settings")?;
+        if let Some(line) = self.line {
+            write!(f, ", line {line}")?;
+        }
+        if !self.key.is_empty() {
+            write!(f, ", {}", self.key)?;
+        }
+        write!(f, ": {}", self.problem)
+    }
+}
+
+impl Settings {
+    /// Reads YAML or JSON.
+    pub fn parse(bytes: &[u8]) -> Result<Self, SettingsError> {
+        let text = text::decode(bytes, SIZE_LIMIT).map_err(|error| SettingsError {
+            key: String::new(),
+            line: None,
+            problem: error.to_string(),
+        })?;
+        let tree = tree::parse(&text)?;
+        let located = |key: String, problem| SettingsError { line: Some(tree.line_of(&key)), key, problem };
+        let settings: Self = serde_path_to_error::deserialize(&tree).map_err(|error| {
+            let key = error.path().to_string();
+            located(if key == "." { String::new() } else { key }, error.into_inner().0)
+        })?;
+        check::settings(&settings).map_err(|(key, problem)| located(key, problem))?;
+        Ok(settings)
+    }
+
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(Self).to_value()
+    }
+
+    pub fn owns_hook(&self, name: &str) -> bool {
+        self.lifecycle_hooks.iter().any(|pattern| WildMatch::new(pattern).matches(name))
+    }
+}

@@ -1,0 +1,136 @@
+//! A YAML or JSON document as a tree of text, with the line of each part.
+//!
+//! Scalars keep their spelling, and the setting that reads one decides its type. So `"true"` is a switch where one is
+//! wanted, and `1.10` or `no` is a tag's value, unchanged.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::Spanned;
+
+use super::SettingsError;
+
+/// The settings themselves nest six deep.
+const DEPTH_LIMIT: usize = 32;
+
+pub struct Tree {
+    pub line: u64,
+    pub shape: Shape,
+}
+
+pub enum Shape {
+    Null,
+    Text(String),
+    List(Vec<Tree>),
+    Map(Vec<(String, Tree)>),
+}
+
+pub fn parse(text: &str) -> Result<Tree, SettingsError> {
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! { max_depth: DEPTH_LIMIT },
+    };
+    match serde_saphyr::from_str_with_options::<Spanned<Raw>>(text, options) {
+        Ok(raw) => Ok(Tree::new(raw, text)),
+        Err(error) => Err(SettingsError {
+            key: String::new(),
+            line: error.location().map(|location| location.line()),
+            problem: error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+        }),
+    }
+}
+
+impl Tree {
+    fn new(raw: Spanned<Raw>, source: &str) -> Self {
+        let shape = match raw.value {
+            Raw::Null => Shape::Null,
+            Raw::Text(text) => Shape::Text(text),
+            Raw::Typed(text) => Shape::Text(spelling(raw.defined.span(), source).map_or(text, str::to_owned)),
+            Raw::List(items) => Shape::List(items.into_iter().map(|item| Self::new(item, source)).collect()),
+            Raw::Map(entries) => Shape::Map(
+                entries
+                    .into_iter()
+                    .map(|(key, value)| (key.value, Self { line: key.referenced.line(), ..Self::new(value, source) }))
+                    .collect(),
+            ),
+        };
+        Self { line: raw.referenced.line().max(1), shape }
+    }
+
+    /// The line of `a.b[0].c`, or of the nearest part above it that the document has.
+    pub fn line_of(&self, path: &str) -> u64 {
+        let path = path.trim_start_matches('.');
+        let below = |step: &str, child: &Self| {
+            let rest = path.strip_prefix(step)?;
+            (rest.is_empty() || rest.starts_with(['.', '['])).then(|| child.line_of(rest))
+        };
+        match &self.shape {
+            Shape::Map(entries) if !path.is_empty() => entries.iter().find_map(|(key, child)| below(key, child)),
+            Shape::List(items) => items.iter().enumerate().find_map(|(at, child)| below(&format!("[{at}]"), child)),
+            _ => None,
+        }
+        .unwrap_or(self.line)
+    }
+}
+
+fn spelling(span: serde_saphyr::Span, source: &str) -> Option<&str> {
+    let start = usize::try_from(span.byte_offset()?).ok()?;
+    let text = source.get(start..)?.get(..usize::try_from(span.byte_len()?).ok()?)?;
+    (!text.is_empty()).then(|| text.trim_matches(['"', '\'']))
+}
+
+enum Raw {
+    Null,
+    Text(String),
+    /// A number or boolean, whose spelling is only in the source.
+    Typed(String),
+    List(Vec<Spanned<Raw>>),
+    Map(Vec<(Spanned<String>, Spanned<Raw>)>),
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(RawVisitor)
+    }
+}
+
+struct RawVisitor;
+
+macro_rules! visit_typed {
+    ($($method:ident: $type:ty),*) => {$(
+        fn $method<E: de::Error>(self, value: $type) -> Result<Raw, E> {
+            Ok(Raw::Typed(value.to_string()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for RawVisitor {
+    type Value = Raw;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("YAML or JSON")
+    }
+
+    visit_typed!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
+
+    fn visit_unit<E: de::Error>(self) -> Result<Raw, E> {
+        Ok(Raw::Null)
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Raw, E> {
+        Ok(Raw::Null)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Raw, E> {
+        Ok(Raw::Text(text.to_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Raw, A::Error> {
+        std::iter::from_fn(|| list.next_element().transpose()).collect::<Result<_, _>>().map(Raw::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Raw, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Raw::Map)
+    }
+}

@@ -1,0 +1,99 @@
+//! What one plan is about: an instance, its Node, and the notices that name it.
+
+use crate::draft::Draft;
+use crate::model::{InstanceId, Node};
+use crate::names;
+use crate::notice::Notice;
+use crate::record::Record;
+use crate::report::Report;
+use crate::settings::Settings;
+
+#[derive(Clone)]
+pub enum Place {
+    Node(Box<Node>),
+    /// It was looked for, and is not there.
+    Absent,
+    /// The search failed, or was left to the follow-up.
+    Unknown,
+}
+
+#[derive(Clone)]
+pub struct Subject {
+    pub instance: InstanceId,
+    pub notices: Vec<Notice>,
+    pub place: Place,
+    /// The names of all Nodes that claim the instance, the likeliest first.
+    pub claimants: Vec<String>,
+    /// The record, as far as it is not on the Node.
+    pub carried: Option<Record>,
+    /// A patch failed in this pass. The steps that don't rest on one go on.
+    pub unwritable: bool,
+    pub searched: bool,
+}
+
+impl Subject {
+    pub fn new(instance: InstanceId, mut notices: Vec<Notice>) -> Self {
+        let carried = notices.iter_mut().filter_map(|notice| notice.progress.record.take()).reduce(|mut all, other| {
+            all.absorb(&other);
+            all
+        });
+        Self {
+            searched: notices.iter().all(|notice| notice.progress.searched),
+            instance,
+            notices,
+            place: Place::Unknown,
+            claimants: Vec::new(),
+            carried: carried.map(|record| *record),
+            unwritable: false,
+        }
+    }
+
+    /// One subject for each Node that claims the instance. The first is a Ready one, if any is, and else the newest.
+    pub fn at(self, mut nodes: Vec<Node>) -> Vec<Self> {
+        nodes.sort_by_key(|node| (!node.readiness.ready, std::cmp::Reverse(node.created), node.name.clone()));
+        nodes.dedup_by(|a, b| a.name == b.name);
+        let claimants: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
+        let placed = |node| Self { place: Place::Node(Box::new(node)), claimants: claimants.clone(), ..self.clone() };
+        nodes.into_iter().map(placed).collect()
+    }
+
+    pub fn node(&self) -> Option<&Node> {
+        match &self.place {
+            Place::Node(node) => Some(node),
+            Place::Absent | Place::Unknown => None,
+        }
+    }
+
+    pub fn draft(&self) -> Draft<'_> {
+        Draft::new(self.node(), self.carried.as_ref())
+    }
+
+    pub fn is_contested(&self) -> bool {
+        self.claimants.len() > 1
+    }
+
+    /// Of several Nodes that claim an instance, one speaks for it to AWS.
+    pub fn speaks_for_instance(&self) -> bool {
+        self.node().zip(self.claimants.first()).is_none_or(|(node, first)| node.name == *first)
+    }
+
+    /// Names the subject in a report.
+    pub fn sign(&self, report: Report) -> Report {
+        Report {
+            instance: Some(self.instance.clone()),
+            node: self.node().map(|node| node.name.clone()),
+            node_uid: self.node().map(|node| node.uid.clone()),
+            event_id: self.notices.iter().find_map(|notice| notice.event_id.clone()),
+            ..report
+        }
+    }
+}
+
+/// Why the Node is to be left alone, if it is.
+pub fn spared(node: &Node, settings: &Settings) -> Option<&'static str> {
+    if node.annotations.get(names::IGNORE).is_some_and(|value| value != "false") {
+        Some("the Node is annotated node-usher/ignore")
+    } else {
+        (!settings.node_selector.matches(&node.labels)).then_some("the Node does not match node_selector")
+    }
+}

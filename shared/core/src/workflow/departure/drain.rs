@@ -1,0 +1,239 @@
+//! The order of a drain, and what is said when it runs late.
+
+use std::time::Duration;
+
+use super::pods::{self, Policy, Progress};
+use super::timing::Timing;
+use crate::model::Pod;
+use crate::pass::Role;
+use crate::plan::{Context, POLL, SLOW_POLL, Want};
+use crate::record::{Departure, Drain, Entry, Reason, Standing};
+use crate::report::{Kind, Metric, Report};
+use crate::subject::Place;
+use crate::text::list;
+use crate::time::{Time, human, minutes, seconds};
+use crate::workflow::hook;
+
+/// The scheduler may bind a pod just after the cordon, so an earlier list does not prove the node empty.
+const SETTLING: Duration = seconds(2);
+/// A notice from the sweep lives a minute, and must finish its wait for a Node within that.
+const SWEEP_JOIN_WAIT: Duration = seconds(45);
+/// The longest between looks while only connection draining is awaited.
+const IDLE_POLL: Duration = seconds(30);
+
+/// Decides whether the instance may leave its target groups. With time to spare, a last healthy target stays.
+pub fn release(cx: &mut Context<'_>, drain: &mut Drain, timing: &Timing) {
+    let instance = cx.round.facts.instance(&cx.subject.instance);
+    if !cx.settings.load_balancers.enabled
+        || instance.is_some_and(|instance| !cx.may_touch(instance, "it is not deregistered from target groups"))
+    {
+        drain.ledger = crate::record::Ledger { surveyed: true, ..Default::default() };
+    }
+    drain.released |= timing.deadline.is_some();
+    if drain.released {
+        return;
+    }
+    let had_turn = cx.round.role != Role::Event && !cx.round.balancers_ahead;
+    let last = list(drain.ledger.last_in().map(Entry::label));
+    drain.released = if last.is_empty() {
+        drain.ledger.surveyed || had_turn && cx.now >= timing.balancer_wait.min(timing.timeout)
+    } else {
+        let is_empty = match cx.subject.place {
+            Place::Absent => true,
+            _ => cx.pods().is_some_and(|pods| !pods.iter().any(|pod| pods::must_go(pod, drain.marked))),
+        };
+        is_empty || cx.now >= timing.timeout
+    };
+    if !drain.released && !last.is_empty() {
+        let message =
+            format!("the last healthy target of {last}: it stays until another is healthy or its pods are gone");
+        cx.condition(Kind::LastTarget, "", message);
+    }
+}
+
+/// Returns whether the instance may go.
+pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timing: &Timing) -> bool {
+    let chain = cx.plan.again;
+    let is_off = cx.instance().is_some_and(|instance| instance.state.is_off());
+    let has_hook = cx.plan.notices.iter().any(|notice| hook::open(cx, notice).is_some());
+    if drain.owes_deregistration() {
+        cx.plan.balancers = Want::Deregistration;
+        cx.waiting(if drain.ledger.surveyed {
+            "its targets to be deregistered"
+        } else {
+            "the search of the target groups"
+        });
+        cx.again_in(POLL);
+    }
+    let Progress { all_gone: is_empty, only_spared } = match &cx.subject.place {
+        _ if is_off => Progress::done(true),
+        Place::Node(_) => empty(cx, departure, drain, timing),
+        Place::Absent => Progress::done(has_had_time_to_join(cx, departure)),
+        Place::Unknown => Progress::done(false),
+    };
+    check_deadline(cx, departure, drain);
+    if is_empty && drain.emptied.is_none() && cx.node().is_some() {
+        drain.emptied = Some(cx.now);
+        if !is_off {
+            report_drained(cx, timing);
+        }
+    }
+    let is_done = is_off || is_empty && drain.ledger.is_clear();
+    if !is_done && (has_hook || !is_empty) {
+        watch_targets(cx, drain);
+        if !only_spared {
+            check_timeout(cx, timing);
+        }
+    }
+    // Past the timeout the sweep looks once a minute, which is too seldom only just before a deadline.
+    let is_close = timing.deadline.is_some_and(|deadline| cx.now < deadline && deadline < cx.now + minutes(5));
+    if cx.now >= timing.timeout && !is_close {
+        cx.plan.again = chain;
+        if has_hook && !is_done {
+            cx.again_in(SLOW_POLL);
+        }
+    } else if cx.plan.again.is_some() {
+        let now = cx.now;
+        for time in timing.deadline.into_iter().chain([timing.timeout]).filter(|time| *time > now) {
+            cx.again_at(time);
+        }
+    }
+    is_done
+}
+
+/// Moves the pods, and then waits for their volumes.
+fn empty(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &Timing) -> Progress {
+    let Some(all) = cx.pods() else { return Progress::done(false) };
+    let policy = policy(cx, departure, drain, timing);
+    let (going, staying): (Vec<&Pod>, Vec<&Pod>) = all.iter().partition(|pod| pods::must_go(pod, drain.marked));
+    let progress = pods::plan(cx, &going, &policy, timing);
+    if !progress.all_gone {
+        if policy.hold_until.is_some_and(|until| cx.now >= until) && !policy.left_to_owner {
+            report_late_balancers(cx, drain);
+        }
+        return progress;
+    }
+    // The volumes of pods that a dry run only pretended to evict would have followed them.
+    Progress::done(cx.settings.dry_run && !going.is_empty() || volumes_are_gone(cx, drain, staying))
+}
+
+fn volumes_are_gone<'a>(cx: &mut Context<'a>, drain: &Drain, staying: Vec<&'a Pod>) -> bool {
+    let Some(attachments) = cx.attachments_except(staying.into_iter()) else { return false };
+    if !attachments.is_empty() {
+        cx.waiting(format_args!("volumes to detach: {}", list(attachments)));
+        cx.again_in(POLL);
+        return false;
+    }
+    let is_settled = cx.round.began >= drain.marked + SETTLING || cx.settings.dry_run;
+    if !is_settled {
+        cx.waiting("any pod that was bound just before the cordon");
+        cx.again_at(drain.marked + SETTLING);
+    }
+    is_settled
+}
+
+fn policy(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &Timing) -> Policy {
+    let reasons = || departure.draining_causes().map(|(reason, _)| reason);
+    let is_ours = timing.deadline.is_some()
+        || reasons().all(|reason| reason != Reason::OtherDrainer)
+        || departure.draining_causes().any(|(reason, cause)| cause.our_hook || reason == Reason::Manual);
+    // Without EC2 there is no telling whether a notice is about an earlier run, unless there can be no later one.
+    let is_current = cx.instance().is_some() || departure.terminates();
+    let has_windows =
+        !reasons().all(|reason| reason == Reason::ScheduledMaintenance) || cx.maintenance_windows().is_some();
+    // Replacements for a group's last healthy target cannot start until its pods are evicted.
+    let is_last = drain.ledger.last_in().next().is_some() && (timing.deadline.is_some() || !drain.released);
+    let step_comes_first = cx.round.balancers_ahead && drain.owes_deregistration();
+    Policy {
+        left_to_owner: !is_ours,
+        paused: !is_current || !has_windows || step_comes_first,
+        hold_until: (!drain.ledger.is_clear() && !is_last).then_some(timing.balancer_wait),
+        spares_shy: timing.deadline.is_none() && reasons().all(|reason| reason == Reason::ScheduledMaintenance),
+    }
+}
+
+fn watch_targets(cx: &mut Context<'_>, drain: &Drain) {
+    let (mut next, mut draining) = (None::<Time>, Vec::new());
+    for entry in drain.ledger.remaining() {
+        let due = match entry.standing {
+            Standing::DrainingUntil(until) if until > cx.now => until.min(cx.now + IDLE_POLL),
+            _ => {
+                cx.plan.balancers = cx.plan.balancers.max(Want::Look);
+                cx.now + POLL
+            }
+        };
+        next = Some(next.map_or(due, |next| next.min(due)));
+        draining.extend((entry.standing != Standing::Registered).then(|| entry.label()));
+    }
+    if !draining.is_empty() {
+        cx.waiting(format_args!("connections to drain from {}", list(draining)));
+    }
+    if let Some(next) = next {
+        cx.again_at(next);
+    }
+}
+
+/// An instance may be told to go before its kubelet has registered. Its Node must not be left open to pods.
+fn has_had_time_to_join(cx: &mut Context<'_>, departure: &Departure) -> bool {
+    let is_from_sweep = cx.subject.notices.iter().all(crate::notice::Notice::is_routine);
+    let wait = cx.settings.departure.join_wait.0.min(if is_from_sweep { SWEEP_JOIN_WAIT } else { Duration::MAX });
+    let may_join = departure.draining_causes().any(|(reason, cause)| {
+        reason != Reason::Shutdown && cx.round.began < cause.deadline.unwrap_or(cause.at + wait)
+    });
+    let is_up = cx.instance().is_some_and(|instance| instance.state.is_up());
+    if may_join && is_up {
+        cx.waiting("a Node that may still register");
+        cx.again_in(POLL);
+    }
+    !(may_join && is_up)
+}
+
+fn report_late_balancers(cx: &mut Context<'_>, drain: &Drain) {
+    if drain.ledger.is_deregistered() {
+        cx.condition(Kind::StillDraining, "", "evictions wait no longer for connections to drain");
+    } else if !cx.round.balancers_ahead {
+        cx.condition(Kind::BalancerTimeout, "", "evictions go ahead before the instance is out of every target group");
+    }
+}
+
+fn report_drained(cx: &mut Context<'_>, timing: &Timing) {
+    let took = cx.now.since(timing.started);
+    let mut report = Report::new(Kind::Drained, format!("pods and volumes are gone after {}", human(took)));
+    report.time(Metric::DrainTime, took);
+    if let Some(deadline) = timing.deadline.filter(|deadline| *deadline > timing.started) {
+        report.time(Metric::DeadlineMargin, deadline.since(cx.now));
+        if cx.now < deadline {
+            report.count(Metric::PodsLeftAtDeadline, 0);
+        }
+    }
+    cx.step(report);
+}
+
+fn check_deadline(cx: &mut Context<'_>, departure: &Departure, drain: &Drain) {
+    // A shutdown or a hibernation gives no lead, so there was no deadline to meet.
+    let deadlines = departure.draining_causes().filter_map(|(_, cause)| cause.deadline.filter(|due| *due > cause.at));
+    let Some(deadline) = deadlines.min().filter(|deadline| cx.now >= *deadline && drain.emptied.is_none()) else {
+        return;
+    };
+    let left: Vec<&Pod> = cx.pods().into_iter().flatten().filter(|pod| pods::must_go(pod, drain.marked)).collect();
+    if !left.is_empty() {
+        let mut report = Report::new(Kind::DeadlineMissed, format!("pods were left at {deadline}: {}", list(&left)));
+        report.count(Metric::PodsLeftAtDeadline, left.len());
+        cx.measured_condition("", report);
+    }
+}
+
+fn check_timeout(cx: &mut Context<'_>, timing: &Timing) {
+    let limit = cx.settings.departure.timeout.0;
+    if cx.now < timing.timeout - limit / 2 || cx.round.balancers_ahead && cx.plan.balancers != Want::Nothing {
+        return;
+    }
+    let waits = cx.plan.notes.iter().filter(|note| note.kind == Kind::Waiting).map(|note| note.message.as_str());
+    let waits = waits.collect::<Vec<_>>().join("; ");
+    let waits = if waits.is_empty() { "a call fails".to_owned() } else { waits };
+    if cx.now >= timing.timeout {
+        cx.condition(Kind::DrainTimeout, "", format!("the drain did not finish in {}: {waits}", human(limit)));
+    } else {
+        cx.condition(Kind::DrainStuck, "", format!("the drain is halfway to its timeout: {waits}"));
+    }
+}

@@ -1,0 +1,151 @@
+//! Which pods leave now, and what holds up the others.
+
+use std::time::Duration;
+
+use super::timing::Timing;
+use crate::facts::Tried;
+use crate::model::{Effect, Pod, Taint};
+use crate::names;
+use crate::plan::{Action, Context, POLL, SLOW_POLL};
+use crate::report::Kind;
+use crate::text::list;
+use crate::time::{Time, seconds};
+
+/// A pod that outstays its grace period by this much no longer holds up the critical ones.
+const OVERSTAY: Duration = seconds(10);
+
+pub struct Policy {
+    /// Another drainer evicts.
+    pub left_to_owner: bool,
+    /// Something that must come before any eviction is missing in this round.
+    pub paused: bool,
+    /// Load balancers may still send requests, so pods stay until then unless the deadline forbids.
+    pub hold_until: Option<Time>,
+    pub spares_shy: bool,
+}
+
+pub struct Progress {
+    pub all_gone: bool,
+    /// All that are left were asked not to be disturbed yet.
+    pub only_spared: bool,
+}
+
+impl Progress {
+    pub fn done(all_gone: bool) -> Self {
+        Self { all_gone, only_spared: false }
+    }
+}
+
+#[derive(Default)]
+struct Tally<'a> {
+    held: Vec<&'a Pod>,
+    spared: Vec<&'a Pod>,
+    blocked: Vec<&'a Pod>,
+    terminating: Vec<&'a Pod>,
+}
+
+/// A pod that came through the cordon would come back each time it was evicted, so it stays.
+pub fn must_go(pod: &Pod, marked: Time) -> bool {
+    let came_through = || {
+        let closed = [names::UNSCHEDULABLE, names::DISRUPTED].map(|key| Taint::new(key, "", Effect::NoSchedule));
+        pod.created + seconds(1) > marked && closed.iter().all(|taint| pod.tolerates(taint))
+    };
+    pod.is_movable() && (pod.deletion.is_some() || !came_through())
+}
+
+pub fn plan(cx: &mut Context<'_>, pods: &[&Pod], policy: &Policy, timing: &Timing) -> Progress {
+    if policy.left_to_owner && !pods.is_empty() {
+        cx.waiting(format_args!("the node's other drainer to evict {}", list(pods)));
+        cx.again_in(SLOW_POLL);
+        return Progress::done(false);
+    }
+    let mut tally = Tally::default();
+    for pod in pods.iter().filter(|pod| !pod.critical) {
+        advance(cx, pod, policy, timing, false, &mut tally);
+    }
+    // Critical pods serve the others while those shut down. A blocked or stuck one is not waited for.
+    let others_are_leaving = !tally.held.is_empty()
+        || tally.terminating.iter().any(|pod| pod.deletion.is_none_or(|due| cx.now < due + OVERSTAY));
+    for pod in pods.iter().filter(|pod| pod.critical) {
+        advance(cx, pod, policy, timing, others_are_leaving, &mut tally);
+    }
+
+    let pace = if timing.deadline.is_some() { POLL } else { SLOW_POLL };
+    for (pods, what, poll) in [
+        (&tally.held, "the turn of these pods to be evicted", Some(SLOW_POLL)),
+        (&tally.blocked, "these pods' evictions to be allowed", Some(pace)),
+        (&tally.terminating, "these pods to terminate", Some(POLL)),
+        (&tally.spared, "the maintenance window to be near, before disrupting", None),
+    ] {
+        if !pods.is_empty() {
+            cx.waiting(format_args!("{what}: {}", list(pods)));
+            poll.inspect(|poll| cx.again_in(*poll));
+        }
+    }
+    let none_moving = tally.held.is_empty() && tally.blocked.is_empty() && tally.terminating.is_empty();
+    Progress { all_gone: none_moving && tally.spared.is_empty(), only_spared: none_moving && !tally.spared.is_empty() }
+}
+
+fn advance<'p>(
+    cx: &mut Context<'_>,
+    pod: &'p Pod,
+    policy: &Policy,
+    timing: &Timing,
+    waits_for_others: bool,
+    tally: &mut Tally<'p>,
+) {
+    if pod.deletion.is_some() {
+        return tally.terminating.push(pod);
+    }
+    if pod.shy && policy.spares_shy {
+        return tally.spared.push(pod);
+    }
+    let last_moment = timing.last_moment(pod);
+    let is_late = last_moment.is_some_and(|last| cx.now >= last);
+    let held_until = policy.hold_until.filter(|until| cx.now < *until);
+    let eviction = Action::Evict(pod.clone());
+    if !is_late && let Some(last) = last_moment {
+        cx.again_at(last);
+    }
+    if cx.outcome(&eviction) == Tried::NotYet
+        && (policy.paused || !is_late && (waits_for_others || held_until.is_some()))
+    {
+        held_until.inspect(|until| cx.again_at(*until));
+        return tally.held.push(pod);
+    }
+    // A dry run cannot ask the API server what it would say, so it reads the budgets.
+    let tried = if cx.settings.dry_run && cx.budgets(&pod.namespace).is_some() && blocking_budgets(cx, pod).is_some() {
+        Tried::Refused(String::new())
+    } else {
+        cx.act(eviction)
+    };
+    match tried {
+        Tried::Gone => {}
+        Tried::NotYet | Tried::Done => tally.terminating.push(pod),
+        Tried::Failed(_) => tally.blocked.push(pod),
+        Tried::Refused(words) => {
+            let why = blocking_budgets(cx, pod).unwrap_or(words);
+            cx.condition(Kind::PodBlocked, &pod.uid, format!("pod {pod} cannot be evicted: {why}"));
+            if !(is_late && cx.settings.departure.force_at_deadline) {
+                return tally.blocked.push(pod);
+            }
+            match cx.act(Action::Delete(pod.clone())) {
+                Tried::Gone => {}
+                Tried::NotYet | Tried::Done => tally.terminating.push(pod),
+                Tried::Failed(_) | Tried::Refused(_) => tally.blocked.push(pod),
+            }
+        }
+    }
+}
+
+fn blocking_budgets(cx: &mut Context<'_>, pod: &Pod) -> Option<String> {
+    let budgets: Vec<_> = cx.budgets(&pod.namespace)?.iter().filter(|budget| budget.covers(pod)).collect();
+    match budgets[..] {
+        [] => None,
+        [budget] => (budget.allowed <= 0).then(|| format!("disruption budget {} allows no disruption", budget.name)),
+        _ => Some(format!(
+            "it is under several disruption budgets ({}), and Kubernetes evicts no such pod",
+            list(budgets.iter().map(|budget| &budget.name))
+        )),
+    }
+}

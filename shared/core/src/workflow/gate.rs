@@ -1,0 +1,113 @@
+//! Gates fail closed: a startup taint goes only when all its conditions were observed to hold.
+
+use super::address::Holding;
+use crate::draft::Draft;
+use crate::model::{Effect, Node, PodOwner, Taint};
+use crate::names;
+use crate::plan::Context;
+use crate::record::Holder;
+use crate::report::{Kind, Metric, Report};
+use crate::settings::{Condition, Gate};
+use crate::text::list;
+use crate::time::{Time, human};
+
+pub struct Gates {
+    pub shut: bool,
+    /// Nothing but an address is lacking.
+    pub only_for_address: bool,
+}
+
+/// A node is gated if it carries a gate's taint, or did.
+pub fn note_carried(cx: &Context<'_>, draft: &mut Draft<'_>) {
+    let arrival = &cx.settings.arrival;
+    draft.record.arrival.gates.retain(|key, _| arrival.is_gate(key));
+    for key in arrival.gates.iter().map(|gate| &gate.taint) {
+        if draft.has_taint(key) {
+            draft.record.arrival.gates.entry(key.clone()).or_insert(false);
+        } else if let Some(opened) = draft.record.arrival.gates.get_mut(key) {
+            *opened = true;
+        }
+    }
+}
+
+pub fn plan(
+    cx: &mut Context<'_>,
+    draft: &mut Draft<'_>,
+    holding: &Holding,
+    has_pool_taints: bool,
+    began: Time,
+) -> Gates {
+    let mut gates = Gates { shut: false, only_for_address: true };
+    let Some(node) = cx.node() else { return gates };
+    shut_if_lost(cx, draft);
+    for gate in &cx.settings.arrival.gates {
+        if !draft.has_taint(&gate.taint) {
+            continue;
+        }
+        if draft.record.departure.is_departing() {
+            cx.note(Kind::Waiting, format!("gate {} stays shut while the node is departing", gate.taint));
+            gates = Gates { shut: true, only_for_address: false };
+            continue;
+        }
+        let unmet: Vec<&Condition> =
+            gate.until.iter().filter(|it| holds(cx, node, it, holding) != Some(true)).collect();
+        let mut lacking: Vec<String> = unmet.iter().map(ToString::to_string).collect();
+        // Karpenter puts startup taints back until it has registered the node.
+        lacking.extend(
+            draft.has_taint(names::KARPENTER_UNREGISTERED).then(|| "Karpenter to register the node".to_owned()),
+        );
+        lacking.extend((!has_pool_taints).then(|| "its pool taints".to_owned()));
+        // Whether the instance is on its way down is not on the Node until EC2 has been read.
+        lacking.extend(cx.instance().is_none().then(|| "EC2 to describe the instance".to_owned()));
+        if lacking.is_empty() {
+            open(cx, draft, gate, began);
+            continue;
+        }
+        gates.shut = true;
+        gates.only_for_address &= lacking.len() == unmet.len() && unmet.iter().all(|it| it.needs_address());
+        let (key, lacking, timeout) = (&gate.taint, list(lacking), cx.settings.arrival.timeout.0);
+        cx.waiting(format_args!("{lacking}, to open gate {key}"));
+        if cx.now >= began + timeout {
+            let message = format!("gate {key} stays shut after {}: it waits for {lacking}", human(timeout));
+            cx.condition(Kind::GateTimeout, key, message);
+        }
+    }
+    gates
+}
+
+fn holds(cx: &mut Context<'_>, node: &Node, condition: &Condition, holding: &Holding) -> Option<bool> {
+    Some(match condition {
+        Condition::ElasticIp => matches!(holding, Holding::Has(_)),
+        Condition::NodeReportsAddress => matches!(holding, Holding::Has(ip) if node.external_ips.contains(ip)),
+        Condition::NodeReady => node.readiness.ready,
+        // One instance that EC2 does not know yet would fail the call for the whole batch.
+        Condition::StatusChecks => cx.instance()?.is_running() && cx.status_checks_pass()?,
+        Condition::DaemonSet { namespace, name } => cx.pods()?.iter().any(|pod| {
+            let is_its =
+                pod.namespace == *namespace && matches!(&pod.owner, PodOwner::DaemonSet(owner) if owner == name);
+            is_its && pod.ready && pod.deletion.is_none()
+        }),
+    })
+}
+
+fn open(cx: &mut Context<'_>, draft: &mut Draft<'_>, gate: &Gate, began: Time) {
+    draft.remove_taints(&gate.taint);
+    draft.record.arrival.gates.insert(gate.taint.clone(), true);
+    let mut report = Report::new(Kind::GateOpened, format!("opened gate {}: {}", gate.taint, list(&gate.until)));
+    report.time(Metric::TimeToOpenGate, cx.now.since(began));
+    cx.step(report);
+}
+
+/// Shuts the address gates that the node came through. A pool member that came through none gets a taint of ours.
+fn shut_if_lost(cx: &Context<'_>, draft: &mut Draft<'_>) {
+    let record = &draft.record.arrival;
+    let is_lost = record.lost.is_some();
+    let address_gates = cx.settings.arrival.gates.iter().filter(|gate| is_lost && gate.needs_address());
+    let keys: Vec<&String> =
+        address_gates.map(|gate| &gate.taint).filter(|key| record.gates.contains_key(*key)).collect();
+    let stand_in = (is_lost && keys.is_empty()).then(|| Taint::new(names::NO_ADDRESS, "", Effect::NoSchedule).into());
+    draft.keep(Holder::Gate, stand_in.as_slice());
+    for key in keys {
+        draft.add_taint(Taint::new(key, "", Effect::NoSchedule));
+    }
+}

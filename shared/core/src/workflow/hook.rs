@@ -1,0 +1,57 @@
+//! Keeps our lifecycle hooks alive until a workflow has a verdict, and then completes them.
+
+use std::time::Duration;
+
+use crate::facts::Tried;
+use crate::model::{Hook, HookResult};
+use crate::notice::{Cause, Notice};
+use crate::plan::{Action, Context};
+use crate::time::{minutes, seconds};
+
+/// A third of the shortest heartbeat timeout that AWS allows, for a hook whose own could not be read.
+const SAFE_INTERVAL: Duration = seconds(10);
+const LONGEST_INTERVAL: Duration = minutes(5);
+
+/// The hook, if it is ours and still holds the instance.
+pub fn open<'a>(cx: &Context<'_>, notice: &'a Notice) -> Option<&'a Hook> {
+    notice.cause.hook().filter(|hook| !notice.progress.hook_closed && cx.settings.owns_hook(&hook.name))
+}
+
+/// `verdict` gives the result and the reason, or `None` to hold the instance.
+pub fn serve<'a>(
+    cx: &mut Context<'a>,
+    is_wanted: impl Fn(&Cause) -> bool,
+    mut verdict: impl FnMut(&mut Context<'a>, &Notice) -> Option<(HookResult, String)>,
+) {
+    let mut notices = std::mem::take(&mut cx.plan.notices);
+    for notice in notices.iter_mut().filter(|notice| is_wanted(&notice.cause)) {
+        let Some(hook) = open(cx, notice).cloned() else { continue };
+        let Some(instance) = cx.instance() else { continue };
+        if !cx.may_touch(instance, "its lifecycle hook is not completed") {
+            continue;
+        }
+        if let Some((result, why)) = verdict(cx, notice) {
+            let tried = cx.act(Action::Complete { hook, result, why });
+            notice.progress.hook_closed = matches!(tried, Tried::Done | Tried::Gone);
+        } else {
+            keep_alive(cx, notice, hook);
+        }
+    }
+    cx.plan.notices = notices;
+}
+
+fn keep_alive(cx: &mut Context<'_>, notice: &mut Notice, hook: Hook) {
+    if notice.progress.next_heartbeat.is_none_or(|due| due <= cx.now) {
+        let declared = cx.hooks(&hook.group).and_then(|hooks| hooks.iter().find(|spec| spec.name == hook.name));
+        let interval = declared.map_or(SAFE_INTERVAL, |spec| (spec.heartbeat_timeout / 3).min(LONGEST_INTERVAL));
+        match cx.act(Action::Heartbeat(hook)) {
+            Tried::Done => notice.progress.next_heartbeat = Some(cx.now + interval),
+            Tried::Gone => {
+                notice.progress.hook_closed = true;
+                return;
+            }
+            _ => return,
+        }
+    }
+    cx.again_at(notice.progress.next_heartbeat.unwrap_or(cx.now));
+}
