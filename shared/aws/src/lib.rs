@@ -1,1 +1,13 @@
+//! The cloud and queue ports on the AWS SDK, and EKS sign-in. It translates, and holds no policy.
 
+mod clients;
+mod cloud;
+mod convert;
+mod error;
+mod messaging;
+mod sign_in;
+mod trail;
+
+pub use clients::Aws;
+pub use messaging::Sqs;
+pub use sign_in::EksCluster;

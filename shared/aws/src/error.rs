@@ -1,0 +1,32 @@
+//! Sorts AWS's error codes into the faults that a pass tells apart.
+
+use std::error::Error;
+
+use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
+use aws_smithy_runtime_api::client::result::SdkError;
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use usher_core::ports::{CallError, Fault};
+
+/// The message never quotes a response's body, which may hold a secret.
+#[expect(clippy::needless_pass_by_value, reason = "it is handed to `map_err`")]
+pub fn failed<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E, HttpResponse>) -> CallError {
+    let status = error.raw_response().map(|response| response.status().as_u16());
+    let Some(code) = error.code() else {
+        let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last().unwrap_or(&error);
+        let message = status.map_or_else(|| format!("AWS: {cause}"), |status| format!("AWS answered {status}"));
+        return CallError::new(Fault::Unavailable, message);
+    };
+    let message = error.message().unwrap_or_default();
+    let fault = match code {
+        "RequestLimitExceeded" | "TooManyRequestsException" => Fault::Throttled,
+        _ if code.contains("Throttl") => Fault::Throttled,
+        "UnauthorizedOperation" | "AuthorizationError" => Fault::Denied,
+        _ if code.starts_with("AccessDenied") => Fault::Denied,
+        "Resource.AlreadyAssociated" | "IncorrectInstanceState" => Fault::Conflict,
+        "TargetGroupNotFound" | "InvalidAllocationID.NotFound" => Fault::Missing,
+        "ValidationError" if message.contains("No active Lifecycle Action") => Fault::Missing,
+        _ if status.is_some_and(|status| status < 500) => Fault::Rejected,
+        _ => Fault::Unavailable,
+    };
+    CallError::new(fault, format!("AWS answered {code}: {message:.500}"))
+}

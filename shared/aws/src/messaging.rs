@@ -1,0 +1,34 @@
+//! The follow-up queue, and the topic for people.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use usher_core::ports::{Answer, Queue};
+
+use crate::Aws;
+use crate::error::failed;
+
+const LONGEST_DELAY: i32 = 900;
+
+pub struct Sqs {
+    pub aws: Rc<Aws>,
+    pub url: String,
+}
+
+#[async_trait(?Send)]
+impl Queue for Sqs {
+    async fn send(&self, body: &str, delay: Duration) -> Answer<()> {
+        let delay = i32::try_from(delay.as_secs()).unwrap_or(LONGEST_DELAY).min(LONGEST_DELAY);
+        let call = self.aws.sqs().await.send_message().queue_url(&self.url).message_body(body).delay_seconds(delay);
+        call.send().await.map(drop).map_err(failed)
+    }
+}
+
+impl Aws {
+    pub async fn publish(&self, topic: &str, subject: &str, message: &str) -> Answer<()> {
+        let call =
+            aws_sdk_sns::Client::new(self.config().await).publish().topic_arn(topic).subject(subject).message(message);
+        call.send().await.map(drop).map_err(failed)
+    }
+}

@@ -1,0 +1,84 @@
+//! The ways into a cluster that need AWS: an EKS token, and a kubeconfig in Secrets Manager.
+
+use std::fmt::Display;
+use std::time::{Duration, SystemTime};
+
+use aws_credential_types::provider::ProvideCredentials;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign};
+use aws_sigv4::sign::v4;
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use usher_core::ports::{Answer, CallError, Fault};
+use usher_core::time::Time;
+
+use crate::Aws;
+use crate::error::failed;
+
+/// What aws-iam-authenticator writes. EKS ignores it, and accepts a token for 15 minutes.
+const STATED_LIFE: Duration = Duration::from_mins(1);
+
+#[derive(Clone)]
+pub struct EksCluster {
+    pub endpoint: String,
+    pub certificate_authority: String,
+}
+
+fn cannot_sign(problem: impl Display) -> CallError {
+    CallError::new(Fault::Unavailable, format!("no EKS token can be made: {problem}"))
+}
+
+impl Aws {
+    pub async fn eks_cluster(&self, name: &str) -> Answer<EksCluster> {
+        let answer = aws_sdk_eks::Client::new(self.config().await).describe_cluster().name(name).send().await.map_err(
+            |error| {
+                let error = failed(error);
+                CallError::new(
+                    Fault::Unavailable,
+                    format!("with no KUBECONFIG, EKS was asked for cluster {name}, and {error}"),
+                )
+            },
+        )?;
+        let found = answer.cluster.and_then(|cluster| {
+            Some(EksCluster {
+                endpoint: cluster.endpoint?,
+                certificate_authority: cluster.certificate_authority?.data?,
+            })
+        });
+        found.ok_or_else(|| CallError::new(Fault::Unavailable, format!("EKS cluster {name} has no endpoint yet")))
+    }
+
+    /// A presigned `GetCallerIdentity` URL, which the API server's authenticator calls. Making one calls nothing.
+    pub async fn eks_token(&self, cluster: &str, now: Time) -> Answer<String> {
+        let config = self.config().await;
+        let region = config.region().ok_or_else(|| cannot_sign("no Region is set"))?.as_ref();
+        let provider = config.credentials_provider().ok_or_else(|| cannot_sign("there are no AWS credentials"))?;
+        let identity = provider.provide_credentials().await.map_err(cannot_sign)?.into();
+
+        let mut settings = SigningSettings::default();
+        settings.signature_location = SignatureLocation::QueryParams;
+        settings.expires_in = Some(STATED_LIFE);
+        let params = v4::SigningParams::builder().identity(&identity).region(region).name("sts").settings(settings);
+        let params = params.time(SystemTime::from(jiff::Timestamp::from(now))).build().map_err(cannot_sign)?.into();
+
+        let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+        let url = format!("https://sts.{region}.{domain}/?Action=GetCallerIdentity&Version=2011-06-15");
+        let headers = [("x-k8s-aws-id", cluster)].into_iter();
+        let signable = SignableRequest::new("GET", &url, headers, SignableBody::Bytes(&[])).map_err(cannot_sign)?;
+        let (instructions, _) = sign(signable, &params).map_err(cannot_sign)?.into_parts();
+        let mut request = http::Request::get(&url).body(()).map_err(cannot_sign)?;
+        instructions.apply_to_request_http1x(&mut request);
+        Ok(format!("k8s-aws-v1.{}", URL_SAFE_NO_PAD.encode(request.uri().to_string())))
+    }
+
+    pub async fn secret(&self, id: &str) -> Answer<String> {
+        let call = aws_sdk_secretsmanager::Client::new(self.config().await).get_secret_value().secret_id(id);
+        let unreadable =
+            |why: &dyn Display| CallError::new(Fault::Unavailable, format!("secret {id} cannot be read: {why}"));
+        let answer = call.send().await.map_err(|error| unreadable(&failed(error)))?;
+        let bytes = answer
+            .secret_string
+            .map(String::into_bytes)
+            .or(answer.secret_binary.map(aws_smithy_types::Blob::into_inner));
+        usher_core::text::decode(&bytes.unwrap_or_default(), usize::MAX).map_err(|error| unreadable(&error))
+    }
+}

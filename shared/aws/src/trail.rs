@@ -1,0 +1,20 @@
+//! Whether CloudTrail will tell EventBridge of address changes.
+
+use usher_core::ports::Answer;
+
+use crate::Aws;
+use crate::error::failed;
+
+impl Aws {
+    /// Of the trails that cover this Region, from wherever they are kept.
+    pub async fn has_logging_trail(&self) -> Answer<bool> {
+        let client = aws_sdk_cloudtrail::Client::new(self.config().await);
+        let trails = client.describe_trails().include_shadow_trails(true).send().await.map_err(failed)?;
+        for arn in trails.trail_list().iter().filter_map(|trail| trail.trail_arn()) {
+            if client.get_trail_status().name(arn).send().await.map_err(failed)?.is_logging() == Some(true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

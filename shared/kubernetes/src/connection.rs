@@ -1,0 +1,158 @@
+//! A client that survives being frozen: between invocations sockets die unnoticed, and tokens age.
+
+use std::cell::Cell;
+use std::error::Error;
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+use serde_json::json;
+use tokio::sync::Mutex;
+use usher_core::ports::{Answer, CallError, Clock, Fault};
+use usher_core::time::{Time, minutes, seconds};
+
+/// A connection that was idle for longer may have been dropped by a NAT or a load balancer on the way.
+const IDLE_LIMIT: Duration = seconds(30);
+/// Well within the 15 minutes of an EKS token.
+const AGE_LIMIT: Duration = minutes(5);
+
+/// How to reach the API server. It holds secrets, so it is neither `Debug` nor `Display`.
+pub enum Access {
+    /// `KUBECONFIG` or `~/.kube/config`, as kubectl reads them.
+    Local { context: Option<String> },
+    /// A kubeconfig's text.
+    Kubeconfig(String),
+    /// The CA is PEM, or base64 of PEM.
+    Token { endpoint: String, certificate_authority: String, token: String },
+}
+
+#[async_trait(?Send)]
+pub trait Source {
+    /// Asked for each new client. `was_refused` says that the API server did not accept the last answer.
+    async fn access(&self, was_refused: bool) -> Answer<Access>;
+}
+
+pub struct Kubernetes {
+    source: Box<dyn Source>,
+    clock: Rc<dyn Clock>,
+    session: Mutex<Option<Rc<Session>>>,
+    was_refused: Cell<bool>,
+}
+
+struct Session {
+    client: Client,
+    opened: Time,
+    used: Cell<Time>,
+    is_broken: Cell<bool>,
+}
+
+/// Marks a session as broken if a call is abandoned for want of an answer.
+struct Watch<'a>(Option<&'a Session>);
+
+impl Drop for Watch<'_> {
+    fn drop(&mut self) {
+        if let Some(session) = self.0 {
+            session.is_broken.set(true);
+        }
+    }
+}
+
+impl Kubernetes {
+    /// Connects on first use.
+    pub fn new(source: Box<dyn Source>, clock: Rc<dyn Clock>) -> Self {
+        Self { source, clock, session: Mutex::default(), was_refused: Cell::default() }
+    }
+
+    pub(crate) async fn call<T>(&self, request: impl AsyncFn(Client) -> kube::Result<T>) -> Answer<T> {
+        self.attempt(request).await?.map_err(|error| call_error(&error))
+    }
+
+    /// Tries once more on a new client if the old one is at fault. All our writes are conditional, so that is safe.
+    pub(crate) async fn attempt<T>(&self, request: impl AsyncFn(Client) -> kube::Result<T>) -> Answer<kube::Result<T>> {
+        let mut is_retry = false;
+        loop {
+            let session = self.session().await?;
+            let mut watch = Watch(Some(&session));
+            let answer = request(session.client.clone()).await;
+            let is_refused = matches!(&answer, Err(kube::Error::Api(status)) if status.code == 401);
+            let is_cut = matches!(&answer, Err(kube::Error::HyperError(_) | kube::Error::Service(_)));
+            if !is_refused && !is_cut {
+                watch.0 = None;
+                session.used.set(self.clock.now());
+                return Ok(answer);
+            }
+            self.was_refused.set(is_refused);
+            if std::mem::replace(&mut is_retry, true) {
+                return Ok(answer);
+            }
+        }
+    }
+
+    async fn session(&self) -> Answer<Rc<Session>> {
+        let mut slot = self.session.lock().await;
+        let now = self.clock.now();
+        let is_sound = |it: &&Rc<Session>| {
+            !it.is_broken.get() && now.since(it.opened) < AGE_LIMIT && now.since(it.used.get()) < IDLE_LIMIT
+        };
+        if let Some(session) = slot.as_ref().filter(is_sound) {
+            return Ok(Rc::clone(session));
+        }
+        let mut config = configure(self.source.access(self.was_refused.take()).await?).await?;
+        // kube would retry a 429 for minutes, and that is how a budget refuses an eviction.
+        config.default_retry = false;
+        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));
+        let client = Client::try_from(config).map_err(|error| call_error(&error))?;
+        let session = Session { client, opened: now, used: Cell::new(now), is_broken: Cell::default() };
+        Ok(Rc::clone(slot.insert(Rc::new(session))))
+    }
+}
+
+const USER_AGENT: &str = concat!("node-usher/", env!("CARGO_PKG_VERSION"));
+
+async fn configure(access: Access) -> Answer<Config> {
+    let (kubeconfig, context) = match access {
+        Access::Local { context } => (Kubeconfig::read(), context),
+        Access::Kubeconfig(text) => (Kubeconfig::from_yaml(&text), None),
+        Access::Token { endpoint, certificate_authority: ca, token } => {
+            let ca = if ca.contains("-----BEGIN") { STANDARD.encode(ca) } else { ca.split_whitespace().collect() };
+            let kubeconfig = json!({
+                "clusters": [{"name": "eks", "cluster": {"server": endpoint, "certificate-authority-data": ca}}],
+                "users": [{"name": "eks", "user": {"token": token}}],
+                "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
+                "current-context": "eks",
+            });
+            (Kubeconfig::from_yaml(&kubeconfig.to_string()), None)
+        }
+    };
+    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+    let config = async { Config::from_custom_kubeconfig(kubeconfig?, &options).await };
+    config.await.map_err(|error| {
+        let problem = match error {
+            // The parser's own message quotes the text, credentials and all.
+            KubeconfigError::Parse(_) => "it is not a valid kubeconfig".to_owned(),
+            other => other.to_string(),
+        };
+        CallError::new(Fault::Unavailable, format!("the kubeconfig cannot be used: {problem}"))
+    })
+}
+
+pub(crate) fn call_error(error: &kube::Error) -> CallError {
+    let kube::Error::Api(status) = error else {
+        let cause = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
+        return CallError::new(Fault::Unavailable, format!("Kubernetes: {}", cause.unwrap_or(error)));
+    };
+    let fault = match status.code {
+        401 | 403 => Fault::Denied,
+        // A proxy's 404 is no word on what exists.
+        404 if status.reason == "NotFound" => Fault::Missing,
+        409 => Fault::Conflict,
+        429 => Fault::Throttled,
+        400 | 413 | 422 => Fault::Rejected,
+        _ => Fault::Unavailable,
+    };
+    CallError::new(fault, format!("Kubernetes answered {}: {:.500}", status.code, status.message))
+}

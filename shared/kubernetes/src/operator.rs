@@ -1,0 +1,125 @@
+//! What people need beside the port: Events to read, and checks of a set-up.
+
+use std::fmt;
+
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+    SubjectAccessReviewSpec,
+};
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+use kube::Api;
+use kube::api::PostParams;
+use usher_core::ports::Answer;
+use usher_core::report::{Level, Report};
+use usher_core::settings::Settings;
+use usher_core::time::Time;
+
+use crate::Kubernetes;
+use crate::cluster::{LEASE_NAME, LEASE_NAMESPACE};
+
+/// Where Kubernetes itself keeps the Events of Nodes.
+const EVENT_NAMESPACE: &str = "default";
+
+/// One verb on one resource.
+#[derive(Clone, Copy, Debug)]
+pub struct Permission {
+    verb: &'static str,
+    group: &'static str,
+    /// With its subresource, as RBAC writes it.
+    resource: &'static str,
+    namespace: Option<&'static str>,
+    name: Option<&'static str>,
+}
+
+impl Permission {
+    /// All that the functions use under these settings.
+    pub fn needed(settings: &Settings) -> Vec<Self> {
+        let on = |verb, group, resource| Self { verb, group, resource, namespace: None, name: None };
+        let lease = |verb| on(verb, "coordination.k8s.io", "leases");
+        let turn = |verb| Self { namespace: Some(LEASE_NAMESPACE), name: Some(LEASE_NAME), ..lease(verb) };
+        let writes = !settings.dry_run;
+        [
+            (true, on("get", "", "nodes")),
+            (true, on("list", "", "nodes")),
+            (writes, on("patch", "", "nodes")),
+            (true, on("list", "", "pods")),
+            (writes, on("create", "", "pods/eviction")),
+            (writes && settings.departure.force_at_deadline, on("delete", "", "pods")),
+            (true, on("get", "", "persistentvolumeclaims")),
+            (true, on("list", "policy", "poddisruptionbudgets")),
+            (true, on("list", "storage.k8s.io", "volumeattachments")),
+            (writes, Self { namespace: Some(EVENT_NAMESPACE), ..on("create", "", "events") }),
+            (settings.fencing.enabled, Self { namespace: Some("kube-node-lease"), ..lease("get") }),
+            (writes && settings.load_balancers.enabled, turn("get")),
+            (writes && settings.load_balancers.enabled, turn("patch")),
+        ]
+        .into_iter()
+        .filter_map(|(is_needed, permission)| is_needed.then_some(permission))
+        .collect()
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.resource)?;
+        self.namespace.map_or(Ok(()), |namespace| write!(f, " in {namespace}"))
+    }
+}
+
+impl Kubernetes {
+    /// Whether a member of `group`, or else the caller, has the permission.
+    pub async fn allows(&self, permission: Permission, group: Option<&str>) -> Answer<bool> {
+        let mut parts = permission.resource.split('/').map(str::to_owned);
+        let resource_attributes = Some(ResourceAttributes {
+            verb: Some(permission.verb.to_owned()),
+            group: Some(permission.group.to_owned()),
+            resource: parts.next(),
+            subresource: parts.next(),
+            namespace: permission.namespace.map(str::to_owned),
+            name: permission.name.map(str::to_owned),
+            ..ResourceAttributes::default()
+        });
+        let params = PostParams::default();
+        let status = if let Some(group) = group {
+            let spec = SubjectAccessReviewSpec {
+                groups: Some(vec![group.to_owned()]),
+                resource_attributes,
+                ..Default::default()
+            };
+            let review = SubjectAccessReview { spec, ..Default::default() };
+            self.call(async |client| Api::all(client).create(&params, &review).await).await?.status
+        } else {
+            let spec = SelfSubjectAccessReviewSpec { resource_attributes, ..Default::default() };
+            let review = SelfSubjectAccessReview { spec, ..Default::default() };
+            self.call(async |client| Api::all(client).create(&params, &review).await).await?.status
+        };
+        Ok(status.is_some_and(|status| status.allowed))
+    }
+
+    /// Shows a report under `kubectl describe node`. One that is about no Node is passed over.
+    pub async fn record_event(&self, report: &Report, now: Time) -> Answer<()> {
+        let Some(node) = &report.node else { return Ok(()) };
+        let event = Event {
+            metadata: meta::ObjectMeta { generate_name: Some("node-usher-".to_owned()), ..Default::default() },
+            involved_object: ObjectReference {
+                api_version: Some("v1".to_owned()),
+                kind: Some("Node".to_owned()),
+                name: Some(node.clone()),
+                uid: report.node_uid.clone(),
+                ..ObjectReference::default()
+            },
+            type_: Some(if report.level == Level::Warning { "Warning" } else { "Normal" }.to_owned()),
+            reason: Some(format!("{:?}", report.kind)),
+            message: Some(format!("{:.1000}", report.message)),
+            source: Some(EventSource { component: Some("node-usher".to_owned()), host: None }),
+            first_timestamp: Some(meta::Time(now.into())),
+            last_timestamp: Some(meta::Time(now.into())),
+            count: Some(1),
+            ..Event::default()
+        };
+        let create =
+            async |client| Api::namespaced(client, EVENT_NAMESPACE).create(&PostParams::default(), &event).await;
+        self.call(create).await.map(drop)
+    }
+}
