@@ -1,1 +1,13 @@
+//! Wiring: settings to clients, the loop around a pass, the Lambda entry, and telemetry.
 
+mod access;
+mod clock;
+pub mod engine;
+pub mod environment;
+mod function;
+mod lambda;
+pub mod response;
+mod telemetry;
+
+pub use function::Function;
+pub use lambda::serve;

@@ -1,0 +1,18 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use usher_core::ports::Clock;
+use usher_core::time::Time;
+
+pub struct WallClock;
+
+#[async_trait(?Send)]
+impl Clock for WallClock {
+    fn now(&self) -> Time {
+        jiff::Timestamp::now().into()
+    }
+
+    async fn sleep(&self, duration: Duration) {
+        tokio::time::sleep(duration).await;
+    }
+}

@@ -1,0 +1,149 @@
+//! The Lambda entry. Clients are built once, and kept from one invocation to the next.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use lambda_runtime::{Diagnostic, LambdaEvent, Runtime, service_fn};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use tracing::Instrument;
+use usher_core::event::{self, EventError, Reading};
+use usher_core::message::Message;
+use usher_core::ports::CallError;
+use usher_core::report::{Kind, Report};
+use usher_core::time::Time;
+
+use crate::engine::{Engine, Finish, Kubeconfig, Start};
+use crate::environment::{self, variable};
+use crate::response::{ItemFailure, Response};
+use crate::{Function, telemetry};
+
+/// Kept back from the invocation, to return the response.
+const FAREWELL: Duration = Duration::from_millis(300);
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{0}")]
+    Settings(String),
+    #[error(transparent)]
+    Event(#[from] EventError),
+    #[error("the sweep could not list the Nodes: {0}")]
+    Sweep(#[from] CallError),
+    #[error("the work is unfinished, and the follow-up could not be queued")]
+    Queue,
+}
+
+impl From<Failure> for Diagnostic {
+    fn from(failure: Failure) -> Self {
+        let error_type = match failure {
+            Failure::Settings(_) => "BadSettings",
+            Failure::Event(_) => "BadEvent",
+            Failure::Sweep(_) => "SweepFailed",
+            Failure::Queue => "QueueRefused",
+        };
+        Self { error_type: error_type.to_owned(), error_message: failure.to_string() }
+    }
+}
+
+/// The whole of a function's `main`.
+pub fn serve(function: Function) -> ExitCode {
+    if variable("AWS_LAMBDA_RUNTIME_API").is_none() {
+        eprintln!("This is a Lambda function. Run it with `cargo lambda watch`, or give the event to `usher handle`.");
+        return ExitCode::FAILURE;
+    }
+    telemetry::start_logging();
+    // Bad settings fail each invocation with their reason, where an exit would show only as a crash.
+    let engine = environment::settings().map(|settings| {
+        let kubeconfig =
+            variable("KUBECONFIG").map_or(Kubeconfig::FromSettings, |_| Kubeconfig::Local { context: None });
+        Engine::new(settings, kubeconfig, variable("USHER_QUEUE_URL"))
+    });
+    let handler = service_fn(|LambdaEvent { payload, context }: LambdaEvent<Box<RawValue>>| {
+        let deadline = Time::from_millis(i64::try_from(context.deadline).unwrap_or(i64::MAX)) - FAREWELL;
+        let engine = engine.as_ref().map_err(|error| Failure::Settings(error.to_string()));
+        let invocation = async move {
+            let result = async { handle(engine?, function, payload.get(), deadline).await }.await;
+            result.inspect_err(|failure| tracing::error!("{failure}"))
+        };
+        invocation.instrument(tracing::error_span!("invocation", requestId = context.request_id))
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(async { Runtime::new(handler).run().await }))
+    {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("the Lambda runtime has stopped: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn handle(engine: &Engine, function: Function, payload: &str, deadline: Time) -> Result<Response, Failure> {
+    let mut response = Response::default();
+    let start = if function == Function::Sweep {
+        Start::Sweep
+    } else {
+        let payload: Value = serde_json::from_str(payload).map_err(EventError::from)?;
+        if function == Function::FollowUp
+            && let Some(records) = event::queue_records(&payload)?
+        {
+            return handle_batch(engine, records, deadline).await;
+        }
+        let work = take_work(engine, function, engine.reader().read(&payload)?, &mut response);
+        if function == Function::FollowUp { Start::FollowUp(work) } else { Start::Event(work) }
+    };
+    let finish = run(engine, start, deadline, &mut response).await?;
+    if engine.has_queue() && !finish.unfinished.is_empty() { Err(Failure::Queue) } else { Ok(response) }
+}
+
+/// A message that cannot be read fails alone, and the queue's redrive policy takes it to the dead-letter queue.
+async fn handle_batch(engine: &Engine, records: Vec<event::QueueRecord>, deadline: Time) -> Result<Response, Failure> {
+    let (mut response, mut all, mut parts, mut failed) =
+        (Response::default(), Message::default(), Vec::new(), Vec::new());
+    for record in records {
+        match engine.reader().read_bytes(record.body.as_bytes()) {
+            Ok(reading) => {
+                let work = take_work(engine, Function::FollowUp, reading, &mut response);
+                all.extend(work.clone());
+                parts.push((record.id, work));
+            }
+            Err(error) => {
+                let report = [Report::new(Kind::BadMessage, format!("message {} is refused: {error}", record.id))];
+                observe(engine, &report, &mut response);
+                failed.push(record.id);
+            }
+        }
+    }
+    let Finish { unfinished, .. } = run(engine, Start::FollowUp(all), deadline, &mut response).await?;
+    let is_unfinished = |work: &Message| {
+        !work.address_changes.is_empty() && !unfinished.is_empty()
+            || work.notices.iter().any(|ours| unfinished.notices.iter().any(|left| left.instance == ours.instance))
+    };
+    failed.extend(parts.into_iter().filter(|(_, work)| is_unfinished(work)).map(|(id, _)| id));
+    response.failures = Some(failed.into_iter().map(|item_identifier| ItemFailure { item_identifier }).collect());
+    Ok(response)
+}
+
+fn take_work(engine: &Engine, function: Function, mut reading: Reading, response: &mut Response) -> Message {
+    function.narrow(&mut reading);
+    let reasons: Vec<Report> = reading.ignored.into_iter().map(|reason| Report::new(Kind::Ignored, reason)).collect();
+    observe(engine, &reasons, response);
+    reading.work
+}
+
+async fn run(engine: &Engine, start: Start, deadline: Time, response: &mut Response) -> Result<Finish, Failure> {
+    let finish = Box::pin(engine.run(start, deadline, |reports| observe(engine, reports, response))).await?;
+    if !engine.has_queue() && !finish.unfinished.is_empty() {
+        let report = Report::new(Kind::Expired, "the invocation's time is up, and there is no queue to go on with");
+        telemetry::log(&report);
+        response.reports.push(report);
+    }
+    response.close(&finish);
+    Ok(finish)
+}
+
+fn observe(engine: &Engine, reports: &[Report], response: &mut Response) {
+    reports.iter().for_each(telemetry::log);
+    telemetry::emit_metrics(&engine.settings, reports, engine.clock().now());
+    response.add(reports);
+}

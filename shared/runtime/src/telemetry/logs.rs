@@ -1,0 +1,55 @@
+//! Logs, at the level and in the format that the function's logging configuration asks for.
+
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use usher_core::model::InstanceId;
+use usher_core::report::{self, Kind, Report};
+
+use crate::environment::variable;
+
+pub fn level() -> Level {
+    match variable("AWS_LAMBDA_LOG_LEVEL") {
+        Some(name) if name.eq_ignore_ascii_case("fatal") => Level::ERROR,
+        name => name.and_then(|name| name.parse().ok()).unwrap_or(Level::INFO),
+    }
+}
+
+pub fn start() {
+    // Only our own lines: at fine levels the clients log requests, tokens and all.
+    let logger = tracing_subscriber::registry().with(Targets::new().with_target("usher_", level()));
+    let format = tracing_subscriber::fmt::layer().with_target(false);
+    if variable("AWS_LAMBDA_LOG_FORMAT").is_some_and(|name| name.eq_ignore_ascii_case("json")) {
+        logger.with(format.json().flatten_event(true).with_span_list(false)).init();
+    } else {
+        logger.with(format).init();
+    }
+}
+
+pub fn log(report: &Report) {
+    macro_rules! at {
+        ($level:expr) => {
+            tracing::event!(
+                $level,
+                kind = %report.kind,
+                instance = report.instance.as_ref().map(InstanceId::as_str),
+                node = report.node,
+                event_id = report.event_id,
+                "{}",
+                // A line break in a name or a tag must not pass for a line of ours.
+                report.message.replace(char::is_control, " ")
+            )
+        };
+    }
+    match (report.level, report.kind) {
+        (report::Level::Warning, _) => at!(Level::WARN),
+        // These come again with every pass.
+        (_, Kind::Waiting | Kind::FreeAddresses | Kind::TaintShared | Kind::StillDraining | Kind::LastTarget)
+            if !report.news =>
+        {
+            at!(Level::DEBUG);
+        }
+        _ => at!(Level::INFO),
+    }
+}
