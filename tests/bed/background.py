@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator
 
 _failures: list[str] = []
+interrupted = threading.Event()
 
 
 @contextlib.contextmanager
@@ -33,4 +34,11 @@ def spawn(work: Callable[..., object], *arguments: object) -> threading.Thread:
 def unwind_on_signals() -> None:
     """Makes SIGTERM and SIGHUP act as Ctrl-C does, so that the bed stops what it started."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, _interrupt)
+
+
+def _interrupt(*_: object) -> None:
+    # A signal may come twice, to the process and to its group. The second must not end the cleanup.
+    if not interrupted.is_set():
+        interrupted.set()
+        raise KeyboardInterrupt

@@ -1,6 +1,6 @@
 import pytest
 
-from bed import Bed
+from bed import Bed, background
 
 STORY_LINES = 300
 
@@ -15,6 +15,8 @@ def running_bed():
 def bed(running_bed):
     """An empty cluster and account. The scenario also fails if it broke an invariant."""
     yield running_bed
+    if background.interrupted.is_set():
+        return
     problems = running_bed.problems()
     running_bed.reset()
     assert not problems, "\n".join(problems)
