@@ -64,6 +64,8 @@ class Front:
         self._plane, self._timeline = plane, timeline
         self._calls: list[Call] = []
         self._token_prefix: str | None = None
+        # What /version says in place of the API server's own minor version.
+        self.minor_version: str | None = None
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(plane.certificate, plane.key)
         self.server = Server(self._answer, free_port(), tls)
@@ -76,7 +78,7 @@ class Front:
         self.faults.clear()
         self.server.listen()
         self._calls = []
-        self._token_prefix = None
+        self._token_prefix = self.minor_version = None
 
     def stop(self) -> None:
         self.faults.clear()
@@ -132,6 +134,9 @@ class Front:
         call.served = True
         if call.action == "patch nodes" and answer.status == 200:
             self._timeline.written(answer.json()["metadata"]["resourceVersion"])
+        if call.resource == "/version" and self.minor_version:
+            version = json.dumps(answer.json() | {"minor": self.minor_version}).encode()
+            return Response(answer.status, version, {"Content-Type": "application/json"})
         return Response(answer.status, answer.data, dict(answer.headers))
 
 
