@@ -18,7 +18,8 @@ STATE_CODES = {
     "stopping": 64,
     "stopped": 80,
 }
-INSTANCE_FILTERS: dict[str, Callable[[Instance], str | None]] = {
+INSTANCE_FILTERS: dict[str, Callable[[Instance], str | list[str] | None]] = {
+    "event.code": lambda instance: [event.code for event in instance.scheduled_events],
     "instance-id": lambda instance: instance.id,
     "instance-state-name": lambda instance: instance.state,
     "network-interface.network-interface-id": lambda instance: instance.interfaces[0],

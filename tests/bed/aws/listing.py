@@ -2,7 +2,7 @@
 
 import random
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ def filtered(
     items: Iterable[T],
     filters: list[Json],
     tags: Callable[[T], dict[str, str]],
-    fields: dict[str, Callable[[T], str | None]],
+    fields: Mapping[str, Callable[[T], str | list[str] | None]],
 ) -> list[T]:
     """The items that match every filter, each by any of its values."""
     if sum(len(each.get("Values", [])) for each in filters) > MOST_FILTER_VALUES:
@@ -27,7 +27,8 @@ def filtered(
     def values(item: T, name: str) -> Iterable[str | None]:
         if name == "tag-key":
             return tags(item)
-        return [tags(item).get(name[4:]) if name.startswith("tag:") else fields[name](item)]
+        found = tags(item).get(name[4:]) if name.startswith("tag:") else fields[name](item)
+        return found if isinstance(found, list) else [found]
 
     kept = list(items)
     for each in filters:
