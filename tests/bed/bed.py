@@ -50,7 +50,7 @@ class Bed(Nodes, Workloads):
             stack.callback(self.control_plane.stop)
             self.control_plane.start(self._controllers)
             self.api = self.control_plane.admin
-            Grant(self.api, "rbac.yaml")
+            Grant(self.api, "rbac")
             self.history = History(self.api, self.timeline)
             stack.callback(self.history.stop)
             self.stand_ins = StandIns(self.api, self.history, leases=self._controllers)

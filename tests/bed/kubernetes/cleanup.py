@@ -26,7 +26,9 @@ def empty(api: Api, history: History) -> None:
 
     wait(nothing_left, "the cluster to empty")
     api.delete("leases", namespace="kube-node-lease")
+    # Made anew, since a scenario may have deleted it.
     api.delete("leases", "node-usher", "kube-system")
+    api.create("leases", {"metadata": {"name": "node-usher"}}, "kube-system")
     api.delete("events", namespace="default")
 
 

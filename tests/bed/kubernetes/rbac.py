@@ -9,14 +9,22 @@ from bed.kubernetes.control_plane import GROUP, USER
 from bed.names import ROOT, Json
 from bed.waiting import wait
 
+MANIFESTS = ROOT / "infra" / "kubernetes"
+
+
+def manifests(name: str) -> list[Json]:
+    """What `kubectl apply -f` would read from a file or folder in infra/kubernetes."""
+    path = MANIFESTS / name
+    files = sorted(path.glob("*.yaml")) if path.is_dir() else [path]
+    return [each for file in files for each in yaml.safe_load_all(file.read_text()) if each]
+
 
 class Grant:
-    """One file's roles and bindings, in force when this returns."""
+    """The objects of one file or folder. Its roles are in force when this returns."""
 
     def __init__(self, api: Api, file_name: str) -> None:
-        text = (ROOT / "infra" / "kubernetes" / file_name).read_text()
         self._api = api
-        self._objects: list[Json] = [each for each in yaml.safe_load_all(text) if each]
+        self._objects = manifests(file_name)
         self._accesses = [access for each in self._objects for access in _accesses(each)]
         self._had = [access for access in self._accesses if self._allowed(access)]
         for each in self._objects:
