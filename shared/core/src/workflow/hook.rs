@@ -26,8 +26,7 @@ pub fn serve<'a>(
     let mut notices = std::mem::take(&mut cx.plan.notices);
     for notice in notices.iter_mut().filter(|notice| is_wanted(&notice.cause)) {
         let Some(hook) = open(cx, notice).cloned() else { continue };
-        let Some(instance) = cx.instance() else { continue };
-        if !cx.may_touch(instance, "its lifecycle hook is not completed") {
+        if !may_serve(cx, notice) {
             continue;
         }
         if let Some((result, why)) = verdict(cx, notice) {
@@ -38,6 +37,15 @@ pub fn serve<'a>(
         }
     }
     cx.plan.notices = notices;
+}
+
+/// An earlier heartbeat shows that the cluster's tag was seen, so an outage of EC2 does not let the hook expire.
+fn may_serve(cx: &mut Context<'_>, notice: &Notice) -> bool {
+    match cx.instance() {
+        Some(instance) => cx.may_touch(instance, "its lifecycle hook is not completed"),
+        None if cx.instance_is_unread() || cx.instance_is_unknown_to_ec2() => false,
+        None => notice.progress.next_heartbeat.is_some() && cx.subject.speaks_for_instance(),
+    }
 }
 
 fn keep_alive(cx: &mut Context<'_>, notice: &mut Notice, hook: Hook) {

@@ -11,7 +11,7 @@ mod repair;
 
 use std::time::Duration;
 
-pub use departure::is_still_draining;
+pub use departure::{first_eviction_due, is_still_draining};
 
 use crate::draft::Draft;
 use crate::model::{HookResult, NodePatch};

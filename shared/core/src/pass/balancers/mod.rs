@@ -20,11 +20,13 @@ use crate::report::{Kind, Report};
 use crate::selector::Selector;
 use crate::subject::{Subject, spared};
 use crate::text::list;
-use crate::time::seconds;
-use crate::workflow::is_still_draining;
+use crate::time::{Time, seconds};
+use crate::workflow::{first_eviction_due, is_still_draining};
 
 /// The most that one step spends on ELB. What is left goes on in the next, from the Nodes' ledgers.
 const SLICE: Duration = seconds(8);
+/// What a step gets even when a pod's eviction is due, so that its targets still have their chance to go first.
+const SHORTEST_SLICE: Duration = seconds(2);
 /// Kept back from the pass's time, to record the result and evict.
 const RESERVE: Duration = seconds(2);
 const RESERVE_PER_NODE: Duration = Duration::from_millis(4);
@@ -76,10 +78,7 @@ impl Pass<'_> {
                 );
             }
         }
-        let reserve = RESERVE + RESERVE_PER_NODE * u32::try_from(leavers.len()).unwrap_or(0);
-        // However many Nodes there are to write, half of the time is ELB's.
-        let left = self.env.deadline.since(self.now());
-        let until = self.now() + SLICE.min(left.saturating_sub(reserve).max(left / 2));
+        let until = self.end_of_slice(cases, leavers.len());
         let is_complete = self.serve_groups(&mut leavers, &departing, until).await;
 
         let own = cases.iter_mut().filter_map(|case| {
@@ -98,6 +97,20 @@ impl Pass<'_> {
         }
         self.end_turn(claim).await;
         is_complete
+    }
+
+    /// Evictions follow the step, so a throttled ELB must not keep it going past a pod's last moment.
+    fn end_of_slice(&self, cases: &[Case], leavers: usize) -> Time {
+        let now = self.now();
+        let reserve = RESERVE + RESERVE_PER_NODE * u32::try_from(leavers).unwrap_or(0);
+        // However many Nodes there are to write, half of the time is ELB's.
+        let left = self.env.deadline.since(now);
+        let end = now + SLICE.min(left.saturating_sub(reserve).max(left / 2));
+        let evictions = cases.iter().filter_map(|case| {
+            let pods = self.facts.pods.get(&case.subject.node()?.name)?.known()?;
+            first_eviction_due(&case.plan.record.departure, pods)
+        });
+        evictions.map(|due| due.max(now + SHORTEST_SLICE)).fold(end, Time::min)
     }
 
     async fn other_marked_nodes(&self, cases: &[Case]) -> Vec<Subject> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::pods::{self, Policy, Progress};
-use super::timing::Timing;
+use super::timing::{Timing, first_eviction_due};
 use crate::model::Pod;
 use crate::pass::Role;
 use crate::plan::{Context, POLL, SLOW_POLL, Want};
@@ -20,6 +20,8 @@ const SETTLING: Duration = seconds(2);
 const SWEEP_JOIN_WAIT: Duration = seconds(45);
 /// The longest between looks while only connection draining is awaited.
 const IDLE_POLL: Duration = seconds(30);
+/// This near to a deadline, a drain that has timed out is watched again.
+const CLOSE: Duration = minutes(5);
 
 /// Decides whether the instance may leave its target groups. With time to spare, a last healthy target stays.
 pub fn release(cx: &mut Context<'_>, drain: &mut Drain, timing: &Timing) {
@@ -78,16 +80,15 @@ pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timi
             report_drained(cx, timing);
         }
     }
-    let is_done = is_off || is_empty && drain.ledger.is_clear();
+    // A machine that is off has no connections to drain, but its targets still go before its hook.
+    let is_done = if is_off { !step_comes_first(cx, drain) } else { is_empty && drain.ledger.is_clear() };
     if !is_done && (has_hook || !is_empty) {
         watch_targets(cx, drain);
         if !only_spared {
             check_timeout(cx, timing);
         }
     }
-    // Past the timeout the sweep looks once a minute, which is too seldom only just before a deadline.
-    let is_close = timing.deadline.is_some_and(|deadline| cx.now < deadline && deadline < cx.now + minutes(5));
-    if cx.now >= timing.timeout && !is_close {
+    if cx.now >= timing.timeout && !is_close(cx, departure, timing) {
         cx.plan.again = chain;
         if has_hook && !is_done {
             cx.again_in(SLOW_POLL);
@@ -101,6 +102,17 @@ pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timi
     is_done
 }
 
+fn step_comes_first(cx: &Context<'_>, drain: &Drain) -> bool {
+    cx.round.balancers_ahead && drain.owes_deregistration()
+}
+
+/// Past the timeout the sweep looks once a minute, which is too seldom only just before a deadline or a last moment.
+fn is_close(cx: &mut Context<'_>, departure: &Departure, timing: &Timing) -> bool {
+    let Some(deadline) = timing.deadline.filter(|deadline| cx.now < *deadline) else { return false };
+    let first = cx.pods().and_then(|pods| first_eviction_due(departure, pods));
+    first.unwrap_or(deadline) < cx.now + CLOSE
+}
+
 /// Moves the pods, and then waits for their volumes.
 fn empty(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &Timing) -> Progress {
     let Some(all) = cx.pods() else { return Progress::done(false) };
@@ -108,7 +120,9 @@ fn empty(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &Ti
     let (going, staying): (Vec<&Pod>, Vec<&Pod>) = all.iter().partition(|pod| pods::must_go(pod, drain.marked));
     let progress = pods::plan(cx, &going, &policy, timing);
     if !progress.all_gone {
-        if policy.hold_until.is_some_and(|until| cx.now >= until) && !policy.left_to_owner {
+        let last_moments = going.iter().filter_map(|pod| timing.last_moment(pod));
+        let wait_ends = policy.hold_until.map(|until| last_moments.fold(until, Time::min));
+        if wait_ends.is_some_and(|end| cx.now >= end) && !policy.left_to_owner {
             report_late_balancers(cx, drain);
         }
         return progress;
@@ -143,10 +157,9 @@ fn policy(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &T
         !reasons().all(|reason| reason == Reason::ScheduledMaintenance) || cx.maintenance_windows().is_some();
     // Replacements for a group's last healthy target cannot start until its pods are evicted.
     let is_last = drain.ledger.last_in().next().is_some() && (timing.deadline.is_some() || !drain.released);
-    let step_comes_first = cx.round.balancers_ahead && drain.owes_deregistration();
     Policy {
         left_to_owner: !is_ours,
-        paused: !is_current || !has_windows || step_comes_first,
+        paused: !is_current || !has_windows || step_comes_first(cx, drain),
         hold_until: (!drain.ledger.is_clear() && !is_last).then_some(timing.balancer_wait),
         spares_shy: timing.deadline.is_none() && reasons().all(|reason| reason == Reason::ScheduledMaintenance),
     }

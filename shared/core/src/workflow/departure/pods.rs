@@ -48,7 +48,8 @@ struct Tally<'a> {
 pub fn must_go(pod: &Pod, marked: Time) -> bool {
     let came_through = || {
         let closed = [names::UNSCHEDULABLE, names::DISRUPTED].map(|key| Taint::new(key, "", Effect::NoSchedule));
-        pod.created + seconds(1) > marked && closed.iter().all(|taint| pod.tolerates(taint))
+        // Creation times are whole seconds. A pod of the cordon's own second may be older than it, and so must go.
+        pod.created > marked && closed.iter().all(|taint| pod.tolerates(taint))
     };
     pod.is_movable() && (pod.deletion.is_some() || !came_through())
 }
