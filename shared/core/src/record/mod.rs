@@ -84,8 +84,14 @@ pub struct Arrival {
     pub gates: BTreeMap<String, bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub address: Option<String>,
+    /// When it was first seen to hold that address.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gained: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     pub lost: Option<Time>,
+    /// When it had an address again, for as long as a gate that the loss shut still waits for something else.
+    #[serde(skip_serializing_if = "is_default")]
+    pub regained: Option<Time>,
     /// The allocation that is being associated, and since when, so that overlapping passes choose alike.
     #[serde(skip_serializing_if = "is_default")]
     pub claim: Option<(String, Time)>,

@@ -6,9 +6,11 @@ use super::address::{self, Holding};
 use super::{gate, hook};
 use crate::draft::Draft;
 use crate::model::HookResult;
+use crate::names;
 use crate::notice::{Cause, Notice};
 use crate::plan::{Context, POLL};
 use crate::report::Kind;
+use crate::settings::Settings;
 use crate::subject::Place;
 use crate::time::{Time, human, seconds};
 
@@ -18,14 +20,15 @@ const LAZY_POLL: Duration = seconds(10);
 /// No gate opens unless the Node `has_pool_taints`.
 pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>, has_pool_taints: bool) {
     gate::note_carried(cx, draft);
-    let began = began(cx, draft);
     let holding = address::plan(cx, draft);
-    let began = began.max(draft.record.arrival.lost.unwrap_or_default());
+    let began = began(cx, draft);
     let gates = gate::plan(cx, draft, &holding, has_pool_taints, began);
 
     let is_leaving = address::is_leaving(draft);
     let is_in_time = cx.now < began + cx.settings.arrival.timeout.0;
-    if is_in_time && !is_leaving && (gates.shut || holding.may_yet_change()) {
+    // Karpenter may yet add a gate's taint, or a pool's label.
+    let is_unfinished = draft.has_taint(names::KARPENTER_UNREGISTERED) && has_work_on_arrival(cx.settings);
+    if is_in_time && !is_leaving && (gates.shut || is_unfinished || holding.may_yet_change()) {
         cx.again_in(POLL);
     }
     if matches!(cx.subject.place, Place::Absent) && !is_leaving {
@@ -34,6 +37,7 @@ pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>, has_pool_taints: bool) 
     let is_pool_empty = holding == Holding::PoolEmpty;
     let is_fit = cx.node().is_some_and(|node| node.readiness.ready)
         && has_pool_taints
+        && !is_unfinished
         && (is_pool_empty && gates.only_for_address || !gates.shut && !holding.is_pending());
     hook::serve(cx, Cause::is_arrival, |cx, notice| launch_verdict(cx, notice, is_fit, is_pool_empty));
 }
@@ -45,17 +49,21 @@ fn began(cx: &mut Context<'_>, draft: &Draft<'_>) -> Time {
         .node()
         .map(|node| node.created)
         .or_else(|| cx.notice(Cause::is_arrival).filter(|notice| !notice.is_routine()).map(|notice| notice.at));
-    [launched, joined, draft.record.arrival.lost].into_iter().flatten().max().unwrap_or_default().min(cx.now)
+    let record = &draft.record.arrival;
+    [launched, joined, record.lost, record.regained].into_iter().flatten().max().unwrap_or_default().min(cx.now)
+}
+
+fn has_work_on_arrival(settings: &Settings) -> bool {
+    !settings.arrival.gates.is_empty() || !settings.pool_taints.pools.is_empty() || settings.pool_taints.from_group_tags
 }
 
 fn await_node(cx: &mut Context<'_>, is_in_time: bool) {
     let settings = cx.settings;
     let is_warm = cx.notice(|cause| cause.hook().is_some_and(|hook| hook.warm)).is_some();
-    let is_awaited = !settings.arrival.gates.is_empty()
-        || !settings.pool_taints.pools.is_empty()
-        || settings.pool_taints.from_group_tags;
+    let is_awaited = has_work_on_arrival(settings);
     let is_announced = cx.notice(Cause::is_arrival).is_some();
-    if is_warm || !is_awaited && !is_announced {
+    let is_down = cx.instance().is_some_and(|instance| instance.state.is_final());
+    if is_warm || is_down || !is_awaited && !is_announced {
         return;
     }
     if is_in_time {
@@ -73,8 +81,9 @@ fn launch_verdict(
     is_pool_empty: bool,
 ) -> Option<(HookResult, String)> {
     let arrival = &cx.settings.arrival;
-    // The sweep cannot tell when a hook that it finds began.
-    let since = if notice.is_routine() { cx.instance()?.launched } else { notice.at };
+    // The sweep cannot tell when a hook that it finds began. Out of a warm pool, that is long after the launch.
+    let joined = cx.node().map(|node| node.created).unwrap_or_default();
+    let since = if notice.is_routine() { cx.instance()?.launched.max(joined) } else { notice.at };
     let why = if notice.cause.hook()?.warm {
         "the instance is bound for the warm pool"
     } else if is_fit && is_pool_empty {

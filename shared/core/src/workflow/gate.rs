@@ -40,6 +40,7 @@ pub fn plan(
     let mut gates = Gates { shut: false, only_for_address: true };
     let Some(node) = cx.node() else { return gates };
     shut_if_lost(cx, draft);
+    gates.shut = draft.record.arrival.lost.is_some();
     for gate in &cx.settings.arrival.gates {
         if !draft.has_taint(&gate.taint) {
             continue;
@@ -71,6 +72,9 @@ pub fn plan(
             let message = format!("gate {key} stays shut after {}: it waits for {lacking}", human(timeout));
             cx.condition(Kind::GateTimeout, key, message);
         }
+    }
+    if !gates.shut {
+        draft.record.arrival.regained = None;
     }
     gates
 }
