@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::check;
+use super::{Settings, check};
 use crate::model::{Effect, Pairs, Taint, check_value};
 
 /// Taints that the nodes of a pool are kept to.
@@ -35,6 +35,13 @@ impl PoolTaints {
             return Err(("effect", problem.to_owned()));
         }
         Ok(())
+    }
+}
+
+impl Settings {
+    /// Whether a pool could hold a taint of this key: it is neither reserved nor a gate's.
+    pub(crate) fn may_propagate(&self, key: &str) -> bool {
+        check::taint_key(key).is_ok() && !self.arrival.is_gate(key)
     }
 }
 
