@@ -9,10 +9,11 @@ use serde_json::value::RawValue;
 use tracing::Instrument;
 use usher_core::event::{self, EventError, Reading};
 use usher_core::message::Message;
-use usher_core::ports::CallError;
+use usher_core::ports::{CallError, Clock};
 use usher_core::report::{Kind, Report};
 use usher_core::time::Time;
 
+use crate::clock::WallClock;
 use crate::engine::{Engine, Finish, Kubeconfig, Start};
 use crate::environment::{self, variable};
 use crate::response::{ItemFailure, Response};
@@ -59,7 +60,7 @@ pub fn serve(function: Function) -> ExitCode {
         Engine::new(settings, kubeconfig, variable("USHER_QUEUE_URL"))
     });
     let handler = service_fn(|LambdaEvent { payload, context }: LambdaEvent<Box<RawValue>>| {
-        let deadline = Time::from_millis(i64::try_from(context.deadline).unwrap_or(i64::MAX)) - FAREWELL;
+        let deadline = deadline(context.deadline) - FAREWELL;
         let engine = engine.as_ref().map_err(|error| Failure::Settings(error.to_string()));
         let invocation = async move {
             let result = async { handle(engine?, function, payload.get(), deadline).await }.await;
@@ -76,6 +77,12 @@ pub fn serve(function: Function) -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Lambda gives the deadline in milliseconds since the epoch. `cargo lambda watch` gives the timeout in their place.
+fn deadline(millis: u64) -> Time {
+    let given = Duration::from_millis(millis);
+    if given < Duration::from_hours(24) { WallClock.now() + given } else { Time::default() + given }
 }
 
 async fn handle(engine: &Engine, function: Function, payload: &str, deadline: Time) -> Result<Response, Failure> {
