@@ -1,0 +1,26 @@
+//! What may be asked of EC2.
+
+use usher_core::model::{Address, InstanceId};
+use usher_core::ports::Power;
+use usher_core::time::{Time, seconds};
+
+use crate::simulation::Violation;
+use crate::world::World;
+
+pub fn association(world: &World, id: &InstanceId, address: &Address) -> Result<(), Violation> {
+    let is_pooled = address.tags.get("pool").is_some_and(|pool| pool == "egress");
+    Violation::unless(is_pooled, 3, || format!("{id} was given {}, which is in no pool", address.ip))?;
+    Violation::unless(world.address_of(id).is_none(), 3, || format!("the address of {id} was replaced"))
+}
+
+pub fn power(world: &World, index: usize, power: Power, began: Time) -> Result<(), Violation> {
+    let Some(machine) = world.machines.get(index) else { return Ok(()) };
+    let require = |holds, what: &str| Violation::unless(holds, 1, || format!("machine {index}: {what}"));
+    // A repair that has begun goes on within its step's time limit, whether or not the Node recovers.
+    let was_sick = machine.past.last_sick.is_some_and(|sick| began < sick + seconds(220));
+    match power {
+        Power::Start => require(!machine.past.stopped_by_person, "started after a person had stopped it"),
+        Power::Terminate => require(was_sick && machine.instance.will_be_replaced(), "terminated without cause"),
+        Power::Stop | Power::ForceStop => require(was_sick, "stopped while it was well"),
+    }
+}

@@ -1,0 +1,94 @@
+//! Where every machine must end up once the faults are over.
+
+use usher_core::model::{InstanceState, Node, Pod};
+use usher_core::names;
+use usher_core::record::Record;
+
+use crate::world::{GATE, Machine, POOL_TAINT, World};
+
+type Verdict = Result<(), &'static str>;
+
+fn require(holds: bool, otherwise: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(otherwise) }
+}
+
+/// The first thing that is not yet as it should be.
+pub fn reached(world: &World) -> Result<(), String> {
+    for machine in world.machines.iter().filter(|machine| machine.exists && machine.is_ours()) {
+        of_machine(world, machine).map_err(|what| format!("machine {} {what}", machine.index))?;
+    }
+    Ok(())
+}
+
+fn of_machine(world: &World, machine: &Machine) -> Verdict {
+    let is_still = machine.next_state.is_none() && machine.reclaim.is_none() && machine.restart.is_none();
+    require(is_still && (machine.joins.is_none() || !machine.is_alive()), "is still changing")?;
+    require(machine.action.is_none(), "is held by a hook")?;
+    let Some(node) = &machine.node else { return Ok(()) };
+    require(
+        node.labels.get(names::INSTANCE_ID).is_some_and(|label| label == machine.instance.id.as_str()),
+        "is not adopted",
+    )?;
+    require(Record::of(node).record.repair_run().is_none(), "is under repair")?;
+    pool_taint(world, machine, node)?;
+    let has_left = machine.serves() == 0 || !world.settings.load_balancers.enabled;
+    if machine.instance.state.is_off() {
+        require(node.unschedulable && machine.has_taint(names::DISRUPTED), "is off and not marked")?;
+        require(has_left, "is off and in a target group")?;
+        let is_hibernated = machine.instance.hibernated && machine.instance.state == InstanceState::Stopped;
+        let is_due = world.settings.fencing.enabled && !is_hibernated;
+        return require(machine.has_taint(names::OUT_OF_SERVICE) || !is_due, "is off and not fenced");
+    }
+    // What its kubelet has made us forget, we cannot undo.
+    if machine.past.lost_record || machine.is_sick {
+        return Ok(());
+    }
+    require(!machine.has_taint(names::OUT_OF_SERVICE), "runs and is fenced")?;
+    let has_address = world.address_of(&machine.instance.id).is_some();
+    let is_lost = Record::of(node).record.arrival.lost.is_some();
+    if machine.has_taint("ToBeDeletedByClusterAutoscaler") {
+        return require(
+            has_left || machine.pods.iter().any(Pod::is_movable),
+            "is the autoscaler's and in a target group",
+        );
+    }
+    if machine.maintenance.is_some() {
+        return require(
+            node.unschedulable && has_left && !machine.pods.iter().any(Pod::is_movable),
+            "is not drained for maintenance",
+        );
+    }
+    if has_address {
+        require(!machine.has_taint(GATE) && !machine.has_taint(names::NO_ADDRESS), "has an address and is shut")?;
+    } else {
+        // One that lost its address before we had seen it is, to us, a node with workloads that never had one.
+        let is_unseen = !is_lost && machine.pods.iter().any(Pod::is_movable);
+        let has_free = world.addresses.iter().rev().skip(1).any(usher_core::model::Address::is_free);
+        require(!has_free || is_unseen, "waits while the pool has a free address")?;
+        require(
+            machine.has_taint(GATE) || machine.has_taint(names::NO_ADDRESS) || is_unseen,
+            "has no address and is open",
+        )?;
+        if is_lost && world.settings.arrival.on_address_lost == usher_core::settings::OnAddressLost::Drain {
+            return require(!machine.pods.iter().any(Pod::is_movable), "has no address and keeps its pods");
+        }
+    }
+    require(
+        !machine.has_taint(names::DISRUPTED) && node.unschedulable == machine.past.foreign_cordon,
+        "is still marked",
+    )?;
+    require(
+        node.labels.contains_key(names::EXCLUDE_FROM_BALANCERS) == machine.past.foreign_exclusion,
+        "is still excluded",
+    )?;
+    require(machine.serves() == machine.registered, "is not back in its target groups")
+}
+
+fn pool_taint(world: &World, machine: &Machine, node: &Node) -> Verdict {
+    if machine.past.lost_record || machine.past.foreign_taints.iter().any(|taint| taint.key == POOL_TAINT) {
+        return Ok(());
+    }
+    let declared = world.declared.filter(|_| machine.instance.group().is_some()).map(|value| format!("v{value}"));
+    let found = node.taints.iter().find(|taint| taint.key == POOL_TAINT).map(|taint| taint.value.clone());
+    require(found == declared, "has not the pool taint that is declared")
+}

@@ -1,0 +1,67 @@
+//! The order of a departure. A step that fails does not cancel those after it, so most of it binds only calm histories.
+
+use usher_core::model::Pod;
+use usher_core::names;
+use usher_core::time::{Time, seconds};
+
+use crate::simulation::Violation;
+use crate::world::{DEPARTURE_TIMEOUT, Machine, World};
+
+/// Whether a pass that is under way may have planned for a departure that has been called off since.
+fn is_just_reprieved(world: &World, machine: &Machine) -> bool {
+    machine.past.last_reprieve.is_some_and(|at| world.now < at + seconds(20))
+}
+
+fn binds(world: &World, machine: &Machine) -> bool {
+    world.is_calm() && !is_just_reprieved(world, machine) && !machine.past.lost_record
+}
+
+pub fn deregistration(world: &World, index: usize) -> Result<(), Violation> {
+    let Some(machine) = world.machines.get(index) else { return Ok(()) };
+    Violation::unless(machine.past.was_doomed, 1, || format!("machine {index} was deregistered without cause"))?;
+    let is_labelled = machine.node.as_ref().is_none_or(|node| node.labels.contains_key(names::EXCLUDE_FROM_BALANCERS));
+    Violation::unless(is_labelled || !binds(world, machine), 6, || {
+        format!("machine {index} was deregistered before its label")
+    })
+}
+
+pub fn eviction(world: &World, machine: &Machine, pod: &Pod) -> Result<(), Violation> {
+    let require =
+        |holds, invariant, what: &str| Violation::unless(holds, invariant, || format!("pod {pod} was evicted {what}"));
+    require(machine.past.was_doomed, 1, "without cause")?;
+    require(pod.is_movable(), 6, "though it stays with its node")?;
+    if !binds(world, machine) {
+        return Ok(());
+    }
+    require(machine.node.as_ref().is_some_and(|node| node.unschedulable), 6, "before the cordon")?;
+    // Only the first machine is ever a group's last healthy target: the other cluster's serves in the other group.
+    let may_be_last = machine.index == 0 || !world.machines.iter().any(|it| !it.is_ours() && it.is_alive());
+    let was_last = world.machines.iter().any(|it| !it.is_ours() && it.past.was_doomed || it.is_sick);
+    require(
+        machine.serves() == 0 || may_be_last || was_last || !world.settings.load_balancers.enabled,
+        6,
+        "before deregistration",
+    )
+}
+
+/// Faults are no excuse here: a read that fails must not pass for "nothing left".
+pub fn completion(world: &World, index: usize, began: Time) -> Result<(), Violation> {
+    let Some((machine, action)) = world.machines.get(index).and_then(|it| Some((it, it.action.as_ref()?))) else {
+        return Ok(());
+    };
+    let require = |holds, invariant, what: &str| {
+        Violation::unless(holds, invariant, || format!("machine {index} was let go {what}"))
+    };
+    if action.launches {
+        let is_late = world.now >= action.began + world.settings.arrival.timeout.0;
+        return require(is_late || machine.node.is_some(), 9, "into service without a Node");
+    }
+    if world.now >= action.began + seconds(DEPARTURE_TIMEOUT) || super::could_be_seen(machine.past.last_off, began) {
+        return Ok(());
+    }
+    let Some(node) = machine.node.as_ref().filter(|node| node.created < began) else { return Ok(()) };
+    require(!machine.pods.iter().any(|pod| pod.is_movable() && pod.created < began), 9, "with pods on it")?;
+    require(machine.attachments.is_empty() || !node.unschedulable, 9, "with volumes attached")?;
+    let is_clear = machine.targets.is_empty() || !world.settings.load_balancers.enabled;
+    require(is_clear || machine.past.last_reprieve.is_some() && !world.is_calm(), 6, "while it had connections")
+}

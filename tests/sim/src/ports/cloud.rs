@@ -1,0 +1,225 @@
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use usher_core::model::{
+    Address, Group, Health, Hook, HookResult, HookSpec, Instance, InstanceId, InstanceState, Lifecycle, Maintenance,
+    Pairs, Target, TargetHealth, Transition, cluster_tag,
+};
+use usher_core::ports::{Answer, CallError, Cloud, Fault, InstanceFilter, Page, Power};
+use usher_core::time::seconds;
+
+use super::{Ports, missing, page, require_feature};
+use crate::check;
+use crate::simulation::Violation;
+use crate::world::{
+    CLUSTER, DEREGISTRATION_DELAY, GROUP, HEARTBEAT_TIMEOUT, Machine, POOL_TAINT, TARGET_GROUPS, World, pairs,
+};
+
+/// The machine that a write is about, which must be the cluster's.
+fn written<'a>(world: &'a mut World, id: &InstanceId) -> Answer<&'a mut Machine> {
+    world.writes += 1;
+    let Some(index) = world.index_of(id) else { return missing() };
+    let is_ours = world.machines.get(index).is_some_and(Machine::is_ours);
+    world.judge(Violation::unless(is_ours, 1, || format!("a write to AWS was about {id}, of another cluster")));
+    world.machines.get_mut(index).map_or_else(missing, Ok)
+}
+
+/// The index of the machine that the lifecycle action holds.
+fn held(world: &mut World, id: &InstanceId, hook: &Hook) -> Answer<usize> {
+    let machine = written(world, id)?;
+    let is_it = |open: &Hook| open.name == hook.name && (hook.token.is_none() || hook.token == open.token);
+    if machine.action.as_ref().is_some_and(|action| is_it(&action.hook)) { Ok(machine.index) } else { missing() }
+}
+
+fn slot(group: &str, target: &Target) -> Answer<(&'static str, u16)> {
+    TARGET_GROUPS.into_iter().find(|known| *known == group).zip(target.port).map_or_else(missing, Ok)
+}
+
+#[async_trait(?Send)]
+impl Cloud for Ports {
+    async fn instances(&self, filter: InstanceFilter<'_>, _: Option<String>) -> Answer<Page<Instance>> {
+        let is_wanted =
+            |instance: &&Instance| !matches!(filter, InstanceFilter::Ids(ids) if !ids.contains(&instance.id));
+        self.stale("describe instances", |view| page(view.instances.iter().filter(is_wanted).cloned().collect())).await
+    }
+
+    async fn status_checks(&self, instances: &[InstanceId]) -> Answer<BTreeMap<InstanceId, bool>> {
+        self.call("status checks", |world| {
+            require_feature(world, false, "status checks");
+            Ok(instances.iter().map(|id| (id.clone(), true)).collect())
+        })
+        .await
+    }
+
+    async fn maintenance(&self, _: Option<String>) -> Answer<Page<Maintenance>> {
+        let event = |it: &Machine| Some(Maintenance { instance: it.instance.id.clone(), window: it.maintenance? });
+        self.call("maintenance", |world| Ok(page(world.machines.iter().filter_map(event).collect()))).await
+    }
+
+    async fn power(&self, instance: &InstanceId, power: Power) -> Answer<()> {
+        use InstanceState::{Pending, Running, ShuttingDown, Stopped, Stopping};
+        self.call("power", |world| {
+            require_feature(world, world.settings.repair.enabled, "a power action");
+            let machine = written(world, instance)?;
+            let (index, state) = (machine.index, machine.instance.state);
+            world.judge(check::cloud::power(world, index, power, self.began));
+            match (power, state) {
+                (Power::Stop | Power::ForceStop, Running) => world.enter(index, Stopping),
+                (Power::Start, Stopped) => world.enter(index, Pending),
+                (Power::Terminate, _) if !state.is_final() => world.enter(index, ShuttingDown),
+                _ => return Err(CallError::new(Fault::Conflict, "IncorrectInstanceState")),
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn addresses(&self) -> Answer<Vec<Address>> {
+        self.stale("describe addresses", |view| view.addresses.clone()).await
+    }
+
+    async fn associate(&self, allocation: &str, interface: &str) -> Answer<()> {
+        self.call("associate", |world| {
+            let owner = world.machines.iter().find(|it| it.instance.primary_interface.as_deref() == Some(interface));
+            let Some(id) = owner.filter(|it| !it.instance.state.is_final()).map(|it| it.instance.id.clone()) else {
+                return missing();
+            };
+            let now = world.now;
+            written(world, &id)?;
+            let Some(address) = world.addresses.iter().find(|it| it.allocation == allocation) else { return missing() };
+            if !address.is_free() {
+                return Err(CallError::new(Fault::Conflict, "Resource.AlreadyAssociated"));
+            }
+            world.judge(check::cloud::association(world, &id, address));
+            for address in world.addresses.iter_mut().filter(|it| it.allocation == allocation) {
+                (address.instance, address.interface) = (Some(id.clone()), Some(interface.to_owned()));
+            }
+            let past = &mut written(world, &id)?.past;
+            past.last_reprieve = past.last_held_address.replace(now).map(|_| now).or(past.last_reprieve);
+            world.tell(|| format!("{id} has {allocation}"));
+            world.emit_address_change();
+            Ok(())
+        })
+        .await
+    }
+
+    async fn target_groups(&self, _: Option<String>) -> Answer<Page<String>> {
+        self.call("list target groups", |world| {
+            require_feature(world, world.settings.load_balancers.enabled, "list target groups");
+            Ok(page(TARGET_GROUPS.map(str::to_owned).to_vec()))
+        })
+        .await
+    }
+
+    async fn target_group_tags(&self, groups: &[String]) -> Answer<BTreeMap<String, Pairs>> {
+        self.call("tags", |_| {
+            Ok(groups.iter().map(|group| (group.clone(), pairs(&cluster_tag(CLUSTER), ""))).collect())
+        })
+        .await
+    }
+
+    async fn deregistration_delay(&self, _: &str) -> Answer<Duration> {
+        self.call("delay", |_| Ok(seconds(DEREGISTRATION_DELAY))).await
+    }
+
+    async fn targets(&self, group: &str) -> Answer<Vec<TargetHealth>> {
+        let of = |machine: &Machine| -> Vec<TargetHealth> {
+            let health = if machine.is_alive() { Health::Healthy } else { Health::Other };
+            let ports = machine.targets.iter().filter(|((of, _), _)| *of == group);
+            let target = |port| Target { instance: machine.instance.id.clone(), port: Some(port) };
+            ports
+                .map(|(&(_, port), draining)| TargetHealth {
+                    target: target(port),
+                    health: draining.map_or(health, |_| Health::Draining),
+                })
+                .collect()
+        };
+        self.call("targets", |world| Ok(world.machines.iter().flat_map(of).collect())).await
+    }
+
+    async fn deregister(&self, group: &str, targets: &[Target]) -> Answer<()> {
+        self.call("deregister", |world| {
+            for target in targets {
+                let until = world.now + seconds(DEREGISTRATION_DELAY);
+                let machine = written(world, &target.instance)?;
+                let index = machine.index;
+                if let Some(draining) = machine.targets.get_mut(&slot(group, target)?) {
+                    draining.get_or_insert(until);
+                }
+                world.tell(|| format!("machine {index} leaves {group}"));
+                world.judge(check::order::deregistration(world, index));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn register(&self, group: &str, targets: &[Target]) -> Answer<()> {
+        self.call("register", |world| {
+            for target in targets {
+                written(world, &target.instance)?.targets.insert(slot(group, target)?, None);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn groups(&self, _: &[String], _: Option<String>) -> Answer<Page<Group>> {
+        self.call("describe groups", |world| {
+            let tag = format!("k8s.io/cluster-autoscaler/node-template/taint/{POOL_TAINT}");
+            let tags =
+                world.declared.map(|value| pairs(&tag, &format!("v{value}:PreferNoSchedule"))).unwrap_or_default();
+            let mut members = lifecycles(world);
+            members.retain(|_, state| *state != Lifecycle::Warm);
+            Ok(page(vec![Group { name: GROUP.to_owned(), max_size: 9, tags, members }]))
+        })
+        .await
+    }
+
+    async fn lifecycles(&self, _: &[InstanceId]) -> Answer<BTreeMap<InstanceId, Lifecycle>> {
+        self.call("lifecycles", |world| Ok(lifecycles(world))).await
+    }
+
+    async fn hooks(&self, _: &str) -> Answer<Vec<HookSpec>> {
+        let spec = |name: &str, transition| HookSpec {
+            name: name.to_owned(),
+            transition,
+            heartbeat_timeout: seconds(HEARTBEAT_TIMEOUT),
+        };
+        self.call("hooks", |_| {
+            Ok(vec![spec("usher-launch", Transition::Launch), spec("usher-terminate", Transition::Terminate)])
+        })
+        .await
+    }
+
+    async fn heartbeat(&self, instance: &InstanceId, hook: &Hook) -> Answer<()> {
+        self.call("heartbeat", |world| {
+            let index = held(world, instance, hook)?;
+            if let Some(action) = world.machines.get_mut(index).and_then(|machine| machine.action.as_mut()) {
+                action.heartbeat = world.now;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn complete(&self, instance: &InstanceId, hook: &Hook, _: HookResult) -> Answer<()> {
+        self.call("complete", |world| {
+            let index = held(world, instance, hook)?;
+            world.judge(check::order::completion(world, index, self.began));
+            world.let_go(index);
+            Ok(())
+        })
+        .await
+    }
+}
+
+fn lifecycles(world: &World) -> BTreeMap<InstanceId, Lifecycle> {
+    world
+        .machines
+        .iter()
+        .filter(|it| it.exists)
+        .filter_map(|it| Some((it.instance.id.clone(), it.lifecycle()?)))
+        .collect()
+}

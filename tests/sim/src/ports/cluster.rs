@@ -1,0 +1,148 @@
+use async_trait::async_trait;
+use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod};
+use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Page, Turn};
+use usher_core::selector::Selector;
+use usher_core::time::Time;
+
+use super::{Ports, missing, page, require_feature};
+use crate::check;
+use crate::simulation::Violation;
+use crate::world::{Machine, World};
+
+fn named<'a>(world: &'a World, name: &str) -> Option<&'a Machine> {
+    world.machines.iter().find(|machine| machine.node.as_ref().is_some_and(|node| node.name == name))
+}
+
+fn host<'a>(world: &'a World, pod: &Pod) -> Option<&'a Machine> {
+    world.machines.iter().find(|machine| machine.pods.iter().any(|other| other.uid == pod.uid))
+}
+
+fn terminate(world: &mut World, pod: &Pod) {
+    world.writes += 1;
+    for found in world.machines.iter_mut().flat_map(|machine| &mut machine.pods).filter(|other| other.uid == pod.uid) {
+        found.deletion.get_or_insert(world.now + pod.grace);
+    }
+}
+
+fn conflict<T>() -> Answer<T> {
+    Err(CallError::new(Fault::Conflict, "conflict"))
+}
+
+#[async_trait(?Send)]
+impl Cluster for Ports {
+    async fn node(&self, name: &str) -> Answer<Option<Node>> {
+        self.call("get node", |world| Ok(named(world, name).and_then(|machine| machine.node.clone()))).await
+    }
+
+    async fn nodes(&self, selector: &Selector, freshness: Freshness, _: Option<String>) -> Answer<Page<Node>> {
+        let matching =
+            |nodes: &[Node]| page(nodes.iter().filter(|node| selector.matches(&node.labels)).cloned().collect());
+        match freshness {
+            Freshness::Cached => self.stale("list cached nodes", |view| matching(&view.nodes)).await,
+            Freshness::Consistent => self.call("list nodes", |world| Ok(matching(&world.snapshot().nodes))).await,
+        }
+    }
+
+    async fn patch_node(&self, name: &str, patch: &NodePatch) -> Answer<Node> {
+        self.call("patch node", |world| {
+            let is_raced = world.strikes(|faults| faults.races);
+            let Some(index) = named(world, name).map(|machine| machine.index) else { return missing() };
+            let Some(machine) = world.machines.get_mut(index) else { return missing() };
+            if is_raced {
+                machine.edit_node(|_| ());
+            }
+            let Some(before) = machine.node.clone() else { return missing() };
+            // As in Kubernetes, a patch without a resource version is unconditional.
+            if !patch.resource_version.is_empty() && patch.resource_version != before.resource_version {
+                return conflict();
+            }
+            machine.edit_node(|node| node.apply(patch));
+            let after = machine.node.clone().unwrap_or_default();
+            world.writes += 1;
+            world.tell(|| format!("machine {index}: {} {:?}", patch.describe(&before), patch.annotations.values()));
+            world.judge(check::node::patch(world, index, &before, &after, self.began));
+            Ok(after)
+        })
+        .await
+    }
+
+    async fn kubelet_heartbeat(&self, node: &str) -> Answer<Option<Time>> {
+        self.call("get lease", |world| {
+            require_feature(world, world.settings.fencing.enabled, "get lease");
+            Ok(named(world, node).map(|machine| machine.lease))
+        })
+        .await
+    }
+
+    async fn pods_on(&self, node: &str) -> Answer<Vec<Pod>> {
+        self.call("list pods", |world| Ok(named(world, node).map(|machine| machine.pods.clone()).unwrap_or_default()))
+            .await
+    }
+
+    async fn evict(&self, pod: &Pod) -> Answer<Eviction> {
+        self.call("evict", |world| {
+            let Some(machine) = host(world, pod) else { return Ok(Eviction::Gone) };
+            let is_blocked = world.now < machine.blocked_until;
+            world.judge(check::order::eviction(world, machine, pod));
+            if is_blocked {
+                return Ok(Eviction::Refused("the budget allows nothing".to_owned()));
+            }
+            terminate(world, pod);
+            Ok(Eviction::Begun)
+        })
+        .await
+    }
+
+    async fn delete_pod(&self, pod: &Pod) -> Answer<()> {
+        self.call("delete pod", |world| {
+            let Some(machine) = host(world, pod) else { return missing() };
+            // A late `stopping` event is a deadline too, until EC2 has been read.
+            let is_due = machine.past.was_doomed
+                && machine.reclaim.is_none_or(|(deadline, _)| {
+                    machine.past.last_reprieve.is_some() || world.now + pod.grace * 2 >= deadline
+                });
+            let was_refused = machine.blocked_until >= self.began;
+            let is_allowed = world.settings.departure.force_at_deadline && was_refused && is_due;
+            world.judge(Violation::unless(is_allowed, 7, || format!("pod {pod} was deleted, not evicted")));
+            terminate(world, pod);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn budgets(&self, _: &str) -> Answer<Vec<Budget>> {
+        self.call("list budgets", |_| Ok(Vec::new())).await
+    }
+
+    async fn attachments(&self, _: Option<String>) -> Answer<Page<Attachment>> {
+        self.call("list attachments", |world| {
+            Ok(page(world.machines.iter().flat_map(|it| it.attachments.clone()).collect()))
+        })
+        .await
+    }
+
+    async fn volume_of_claim(&self, _: &str, claim: &str) -> Answer<Option<String>> {
+        self.call("get claim", |_| Ok(Some(claim.to_owned()))).await
+    }
+
+    async fn minor_version(&self) -> Answer<u32> {
+        self.call("version", |_| Ok(34)).await
+    }
+
+    async fn turn(&self) -> Answer<Turn> {
+        self.call("get turn", |world| Ok(world.turn.clone())).await
+    }
+
+    async fn set_turn(&self, turn: &Turn, _: Time) -> Answer<String> {
+        self.call("set turn", |world| {
+            require_feature(world, world.settings.load_balancers.enabled, "patch lease");
+            if turn.resource_version != world.turn.resource_version {
+                return conflict();
+            }
+            world.writes += 1;
+            world.turn = Turn { taken_until: turn.taken_until, resource_version: world.writes.to_string() };
+            Ok(world.turn.resource_version.clone())
+        })
+        .await
+    }
+}

@@ -1,0 +1,190 @@
+//! The truth: machines, their Nodes and pods, addresses, target groups, and what is on its way to a function.
+
+mod machine;
+mod steps;
+mod tick;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+
+pub use machine::{Action, Machine};
+use serde_json::json;
+use usher_core::message::{AddressChange, Message};
+use usher_core::model::{Address, Instance, InstanceId, Node, Pairs};
+use usher_core::notice::{Cause, Notice};
+use usher_core::ports::Turn;
+use usher_core::settings::Settings;
+use usher_core::time::{Time, seconds};
+
+use crate::history::{FAULTS_END, Faults, History, MACHINES};
+use crate::simulation::Violation;
+
+pub const CLUSTER: &str = "sim";
+pub const GATE: &str = "example.com/no-address";
+pub const POOL_TAINT: &str = "example.com/dedicated";
+pub const GROUP: &str = "workers";
+pub const TARGET_GROUPS: [&str; 2] = ["arn:targetgroup/web/1", "arn:targetgroup/api/2"];
+pub const DEREGISTRATION_DELAY: u64 = 8;
+pub const HEARTBEAT_TIMEOUT: u64 = 45;
+pub const DEPARTURE_TIMEOUT: u64 = 100;
+/// The oldest that a stale read is, in seconds.
+pub const STALENESS: usize = 3;
+
+pub fn pairs(key: &str, value: &str) -> Pairs {
+    Pairs::from([(key.to_owned(), value.to_owned())])
+}
+
+/// What eventually consistent reads are served from.
+#[derive(Default)]
+pub struct Snapshot {
+    pub instances: Vec<Instance>,
+    pub addresses: Vec<Address>,
+    pub nodes: Vec<Node>,
+}
+
+pub enum Delivery {
+    Event(Message),
+    Queued(String),
+}
+
+pub struct World {
+    pub start: Time,
+    pub now: Time,
+    pub settings: Rc<Settings>,
+    pub dice: fastrand::Rng,
+    faults: Faults,
+    pub machines: Vec<Machine>,
+    pub addresses: Vec<Address>,
+    /// The value that the group's tag gives the pool taint.
+    pub declared: Option<u8>,
+    /// When that last changed.
+    pub declared_at: Time,
+    pub turn: Turn,
+    pub snapshots: VecDeque<Snapshot>,
+    /// By when each is due, and a serial number.
+    pub deliveries: BTreeMap<(Time, u64), Delivery>,
+    serial: u64,
+    pub writes: usize,
+    pub violation: Option<Violation>,
+    pub story: Option<Vec<String>>,
+}
+
+impl World {
+    pub fn new(history: &History, start: Time) -> Result<Self, Violation> {
+        let features = history.features;
+        let settings = json!({
+            "cluster": CLUSTER,
+            "load_balancers": {"enabled": !features.no_load_balancers},
+            "arrival": {
+                "timeout": 70,
+                "gates": [{"taint": GATE, "until": ["elastic-ip", "node-ready"]}],
+                "address_pools": [{"address_tags": {"pool": "egress"}}],
+                "on_address_lost": if features.drain_on_lost_address { "drain" } else { "shut" },
+            },
+            "departure": {"timeout": DEPARTURE_TIMEOUT, "avoid_for": 40, "force_at_deadline": features.force_at_deadline},
+            "fencing": {"enabled": !features.no_fencing},
+            "repair": {"enabled": features.repair, "not_ready_for": 30, "step_timeout": 200},
+            "pool_taints": {"from_group_tags": true},
+        });
+        let settings =
+            Settings::parse(settings.to_string().as_bytes()).map_err(|error| Violation::new(0, error.to_string()))?;
+        let address = |index: usize| Address {
+            allocation: format!("eipalloc-{index}"),
+            ip: format!("192.0.2.{index}"),
+            // The last is free, and somebody else's.
+            tags: pairs("pool", if index < history.pool_size { "egress" } else { "other" }),
+            ..Address::default()
+        };
+        let mut world = Self {
+            start,
+            now: start,
+            settings: Rc::new(settings),
+            dice: fastrand::Rng::with_seed(history.dice),
+            faults: history.faults,
+            machines: (0..=MACHINES).filter_map(|index| Machine::new(index, index < MACHINES)).collect(),
+            addresses: (0..=history.pool_size).map(address).collect(),
+            declared: None,
+            declared_at: start,
+            turn: Turn::default(),
+            snapshots: VecDeque::new(),
+            deliveries: BTreeMap::new(),
+            serial: 0,
+            writes: 0,
+            violation: None,
+            story: None,
+        };
+        let mut free = world.addresses.iter_mut().take(history.pool_size);
+        for machine in world.machines.iter_mut().filter(|it| it.index < history.running || !it.is_ours()) {
+            let address = if machine.is_ours() { free.next() } else { None };
+            machine.run_already(start, address);
+        }
+        Ok(world)
+    }
+
+    /// Whether a fault of this likelihood strikes now.
+    pub fn strikes(&mut self, likelihood: fn(&Faults) -> u8) -> bool {
+        self.now < self.start + seconds(FAULTS_END) && self.dice.u8(..100) < likelihood(&self.faults)
+    }
+
+    pub fn is_calm(&self) -> bool {
+        self.faults == Faults::default()
+    }
+
+    pub fn tell(&mut self, line: impl FnOnce() -> String) {
+        let at = self.now.since(self.start).as_secs_f64();
+        if let Some(story) = &mut self.story {
+            story.push(format!("{at:8.3} {}", line()));
+        }
+    }
+
+    /// Keeps the first violation.
+    pub fn judge(&mut self, verdict: Result<(), Violation>) {
+        if let (Err(violation), None) = (verdict, &self.violation) {
+            self.tell(|| format!("VIOLATION {violation}"));
+            self.violation = Some(violation);
+        }
+    }
+
+    pub fn index_of(&self, id: &InstanceId) -> Option<usize> {
+        self.machines.iter().position(|machine| machine.instance.id == *id)
+    }
+
+    pub fn address_of(&self, id: &InstanceId) -> Option<&Address> {
+        self.addresses.iter().find(|address| address.instance.as_ref() == Some(id))
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            instances: self.machines.iter().filter(|it| it.exists).map(|it| it.instance.clone()).collect(),
+            addresses: self.addresses.clone(),
+            nodes: self.machines.iter().filter_map(|it| it.node.clone()).collect(),
+        }
+    }
+
+    pub fn post(&mut self, after: std::time::Duration, delivery: Delivery) {
+        self.serial += 1;
+        self.deliveries.insert((self.now + after, self.serial), delivery);
+    }
+
+    /// Puts an event on the bus, which may lose it, delay it or send it twice.
+    pub fn emit(&mut self, index: usize, cause: Cause) {
+        let Some(id) = self.machines.get(index).map(|machine| machine.instance.id.clone()) else { return };
+        let notice = Notice::new(id, cause, self.now, self.now, &self.settings);
+        self.publish(&Message::of(vec![Notice { event_id: Some(self.serial.to_string()), ..notice }]));
+    }
+
+    pub fn emit_address_change(&mut self) {
+        let change = AddressChange { interface: None, expires: self.now + seconds(60) };
+        self.publish(&Message { notices: Vec::new(), address_changes: vec![change] });
+    }
+
+    fn publish(&mut self, message: &Message) {
+        if self.strikes(|faults| faults.events_dropped) {
+            return;
+        }
+        for _ in 0..=u8::from(self.strikes(|faults| faults.events_disturbed)) {
+            let delay = if self.strikes(|faults| faults.events_disturbed) { self.dice.u64(1..90) } else { 0 };
+            self.post(seconds(delay), Delivery::Event(message.clone()));
+        }
+    }
+}
