@@ -1,0 +1,40 @@
+//! Samples of every format that a release has stored. They are never edited: a new format gets a new sample.
+#![cfg(test)]
+
+use serde_json::Value;
+use usher_core::model::Node;
+use usher_core::names::{SPARE_STATE, STATE};
+use usher_core::record::{Ledger, Record};
+
+pub const RECORD_1: &str = include_str!("stored/record-1.json");
+pub const MESSAGE_1: &str = include_str!("stored/message-1.json");
+
+fn value(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+#[test]
+fn a_record_of_format_1_opens_whole() {
+    assert_eq!(value(&Record::decode(RECORD_1).unwrap().encode().unwrap()), value(RECORD_1));
+}
+
+#[test]
+fn a_message_of_format_1_opens_whole() {
+    assert_eq!(value(&super::read(MESSAGE_1).unwrap().work.encode().unwrap().concat()), value(MESSAGE_1));
+}
+
+#[test]
+fn digests_in_a_record_keep_their_meaning() {
+    assert_eq!(Ledger::digest("arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/1"), "c48814b29e56");
+}
+
+#[test]
+fn beside_a_record_that_cannot_be_read_ours_is_kept_under_another_key() {
+    for unreadable in ["", "{", "[]", r#"{"version": 2}"#, r#"{"version": 1, "marks": 3}"#] {
+        let annotations =
+            [(STATE, unreadable), (SPARE_STATE, RECORD_1)].map(|(key, text)| (key.to_owned(), text.to_owned()));
+        let stored = Record::of(&Node { annotations: annotations.into(), ..Node::default() });
+        assert_eq!((stored.key, stored.record), (SPARE_STATE, Record::decode(RECORD_1).unwrap()));
+        assert!(stored.unreadable.is_some());
+    }
+}
