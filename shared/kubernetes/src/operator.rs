@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use kube::Api;
 use kube::api::PostParams;
-use usher_core::ports::Answer;
+use usher_core::ports::{Answer, Fault};
 use usher_core::report::{Level, Report};
 use usher_core::settings::Settings;
 use usher_core::time::Time;
@@ -58,6 +58,17 @@ impl Permission {
         .filter_map(|(is_needed, permission)| is_needed.then_some(permission))
         .collect()
     }
+
+    /// The file in `infra/kubernetes` that grants it.
+    pub fn manifest(self) -> &'static str {
+        match (self.verb, self.resource, self.name) {
+            ("delete", ..) => "force-at-deadline.yaml",
+            (_, "leases", None) => "rbac/fencing.yaml",
+            (_, "leases", Some(_)) => "rbac/load-balancers.yaml",
+            ("get" | "list", ..) => "rbac/read.yaml",
+            _ => "rbac/write.yaml",
+        }
+    }
 }
 
 impl fmt::Display for Permission {
@@ -100,8 +111,11 @@ impl Kubernetes {
     /// Shows a report under `kubectl describe node`. One that is about no Node is passed over.
     pub async fn record_event(&self, report: &Report, now: Time) -> Answer<()> {
         let Some(node) = &report.node else { return Ok(()) };
+        // kubectl lists the Events of one second by name. And a request that is sent again must not make a second one.
+        let time = meta::Time(now.into());
+        let name = format!("node-usher.{:x}.{:.8}", time.0.as_nanosecond(), report.node_uid.as_deref().unwrap_or("0"));
         let event = Event {
-            metadata: meta::ObjectMeta { generate_name: Some("node-usher-".to_owned()), ..Default::default() },
+            metadata: meta::ObjectMeta { name: Some(name), ..Default::default() },
             involved_object: ObjectReference {
                 api_version: Some("v1".to_owned()),
                 kind: Some("Node".to_owned()),
@@ -113,13 +127,16 @@ impl Kubernetes {
             reason: Some(format!("{:?}", report.kind)),
             message: Some(format!("{:.1000}", report.message)),
             source: Some(EventSource { component: Some("node-usher".to_owned()), host: None }),
-            first_timestamp: Some(meta::Time(now.into())),
-            last_timestamp: Some(meta::Time(now.into())),
+            first_timestamp: Some(time.clone()),
+            last_timestamp: Some(time),
             count: Some(1),
             ..Event::default()
         };
         let create =
             async |client| Api::namespaced(client, EVENT_NAMESPACE).create(&PostParams::default(), &event).await;
-        self.call(create).await.map(drop)
+        match self.call(create).await {
+            Err(error) if error.fault != Fault::Conflict => Err(error),
+            _ => Ok(()),
+        }
     }
 }

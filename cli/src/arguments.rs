@@ -1,0 +1,130 @@
+//! The command line. The doc comments are its help.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use clap_complete::Shell;
+use usher_core::settings::Span;
+
+use crate::output::Format;
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0    done, or nothing is wrong
+  1    unfinished, or there are findings
+  2    bad usage or input
+  3    Kubernetes or AWS could not be reached, or refused a call
+  130  interrupted";
+
+/// See, explain and rehearse what node-usher does to Kubernetes nodes on EC2.
+#[derive(Parser)]
+#[command(name = "usher", version, after_help = EXIT_CODES)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Options {
+    /// The functions' settings, in place of $USHER_CONFIG or $USHER_CONFIG_FILE
+    #[arg(long, global = true, value_name = "FILE")]
+    #[expect(clippy::doc_markdown, reason = "it is shown in a terminal")]
+    pub config: Option<PathBuf>,
+    /// Use the default settings, for the cluster of this name
+    #[arg(long, global = true, value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// The kubeconfig's context, in place of the current one
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The form of the result
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the nodes that are arriving, departing, fenced or under repair
+    Status,
+    /// Say how a node stands and what the next pass would do, changing nothing
+    Explain {
+        /// A Node's name or an instance id
+        node: String,
+    },
+    /// Run an event or a dead letter through the functions' code, to its end
+    Handle {
+        /// JSON, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        manner: Manner,
+    },
+    /// Cordon a node, take it out of its load balancers, and evict its pods
+    Drain {
+        /// A Node's name or an instance id
+        node: String,
+        #[command(flatten)]
+        manner: Manner,
+    },
+    /// Call off a departure or a repair, and take its marks off the node
+    Restore {
+        /// A Node's name or an instance id
+        #[arg(required_unless_present = "all")]
+        node: Option<String>,
+        /// Every node that is marked: the step to take after removing the functions
+        #[arg(long, conflicts_with = "node")]
+        all: bool,
+        #[command(flatten)]
+        manner: Manner,
+    },
+    /// Ask the sweep to stop and start a node's instance, or to have it replaced
+    Repair {
+        /// A Node's name or an instance id
+        node: String,
+        /// Follow the repair to its end
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        manner: Manner,
+    },
+    /// Check a set-up, and say how to mend what is wrong
+    Doctor {
+        /// The Kubernetes group that the functions are in
+        #[arg(long, value_name = "NAME", default_value = "node-usher")]
+        group: String,
+    },
+    /// Check settings, or print their schema
+    #[command(subcommand)]
+    Config(Config),
+    /// Print a shell's completions
+    Completions { shell: Shell },
+}
+
+#[derive(Subcommand)]
+pub enum Config {
+    /// Check a settings file, without calling Kubernetes or AWS
+    Check {
+        /// YAML or JSON, or - for standard input
+        file: PathBuf,
+    },
+    /// Print the settings' JSON Schema, for editors
+    Schema,
+}
+
+/// What the commands that write have in common.
+#[derive(Args, Clone, Copy)]
+pub struct Manner {
+    /// Write nothing, and show what would be written
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Stop following after this long, as in 90s or 5m. What is begun stays begun
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+}
+
+/// As the settings spell one.
+fn duration(text: &str) -> Result<Duration, serde_json::Error> {
+    serde_json::from_value::<Span>(text.into()).map(|span| span.0)
+}

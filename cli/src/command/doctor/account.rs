@@ -1,0 +1,64 @@
+//! The checks of instances and of CloudTrail.
+
+use usher_core::model::{Instance, InstanceId, Node, cluster_tag};
+use usher_core::ports::InstanceFilter;
+use usher_core::settings::Settings;
+use usher_core::text::list;
+
+use super::{Checked, Finding, Read, Verdict};
+use crate::session::Session;
+
+/// The instances that have the cluster's tag and can still run.
+pub async fn members(session: &Session) -> Read<Instance> {
+    let cluster = &session.settings().cluster;
+    let all = session.instances(InstanceFilter::Cluster(cluster)).await.map_err(|failure| failure.to_string())?;
+    Ok(all.into_iter().filter(|instance| instance.belongs_to(cluster) && !instance.state.is_final()).collect())
+}
+
+/// The Nodes' instances, whatever their tags, in the order of their ids.
+pub async fn machines(session: &Session, nodes: &Read<Node>) -> Read<Instance> {
+    let ids: Vec<InstanceId> = nodes.as_ref()?.iter().filter_map(|node| node.instance.clone()).collect();
+    let mut all = Vec::new();
+    for ids in ids.chunks(200) {
+        all.extend(session.instances(InstanceFilter::Ids(ids)).await.map_err(|failure| failure.to_string())?);
+    }
+    all.sort_by(|a, b| a.id.cmp(&b.id));
+    Ok(all)
+}
+
+pub fn machine_of<'a>(node: &Node, machines: &'a [Instance]) -> Option<&'a Instance> {
+    let id = node.instance.as_ref()?;
+    machines.get(machines.binary_search_by_key(&id, |instance| &instance.id).ok()?)
+}
+
+pub fn tags(settings: &Settings, nodes: &Read<Node>, machines: &Read<Instance>) -> Checked {
+    let (nodes, machines, cluster) = (nodes.as_ref()?, machines.as_ref()?, &settings.cluster);
+    let untagged = list(machines.iter().filter(|it| !it.belongs_to(cluster) && !it.state.is_final()).map(|it| &it.id));
+    let unknown = nodes.iter().filter(|node| node.instance.is_some() && machine_of(node, machines).is_none());
+    let unknown = list(unknown.map(|node| &node.name));
+    let findings = [
+        (!untagged.is_empty()).then(|| Finding {
+            problem: format!("no tag of cluster {cluster} is on {untagged}, so nothing is written to AWS for them"),
+            mend: format!("tag them, and their launch template or group, {}=owned", cluster_tag(cluster)),
+        }),
+        (!unknown.is_empty()).then(|| Finding {
+            problem: format!("EC2 does not know the instances of {unknown}"),
+            mend: "check the AWS profile and Region, and delete Nodes whose instances are long gone".to_owned(),
+        }),
+    ];
+    let holds = format!("the Nodes' {} instances have the cluster's tag", machines.len());
+    Ok(Verdict::Checked(holds, findings.into_iter().flatten().collect()))
+}
+
+pub async fn trail(session: &Session) -> Checked {
+    if !session.settings().arrival.uses_addresses() {
+        return Ok(Verdict::NotNeeded("no gate or pool is about addresses"));
+    }
+    let is_logging = session.call(session.engine.aws.has_logging_trail()).await;
+    let is_logging = is_logging.map_err(|error| format!("could not read the trails: {error}"))?;
+    let finding = (!is_logging).then(|| Finding {
+        problem: "no trail is logging in this Region, so a lost address goes unseen until the next sweep".to_owned(),
+        mend: "create a trail for management write events, and run `aws cloudtrail start-logging`".to_owned(),
+    });
+    Ok(Verdict::Checked("a trail is logging in this Region".to_owned(), finding.into_iter().collect()))
+}

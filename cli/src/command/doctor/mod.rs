@@ -1,0 +1,97 @@
+//! `usher doctor`: checks of a set-up. One that could not run says so, and never counts as passed.
+
+mod account;
+mod cluster;
+mod groups;
+mod spot;
+
+use serde::Serialize;
+
+use crate::arguments::Options;
+use crate::exit::{Exit, Failure};
+use crate::output::Output;
+use crate::session::Session;
+
+#[derive(Serialize)]
+struct Finding {
+    problem: String,
+    mend: String,
+}
+
+enum Verdict {
+    /// With what holds if there are no findings.
+    Checked(String, Vec<Finding>),
+    /// The settings leave nothing to check.
+    NotNeeded(&'static str),
+}
+
+/// The error says why the check could not run.
+type Checked = Result<Verdict, String>;
+/// Something that several checks need, or why it could not be read.
+type Read<T> = Result<Vec<T>, String>;
+
+#[derive(Serialize)]
+struct Line {
+    check: &'static str,
+    result: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<String>,
+    findings: Vec<Finding>,
+    #[serde(skip)]
+    exit: Exit,
+}
+
+impl Line {
+    fn new((check, checked): (&'static str, Checked)) -> Self {
+        let (result, exit, message, findings) = match checked {
+            Ok(Verdict::Checked(holds, findings)) if findings.is_empty() => ("ok", Exit::Done, Some(holds), findings),
+            Ok(Verdict::Checked(_, findings)) => ("problem", Exit::Unfinished, None, findings),
+            Ok(Verdict::NotNeeded(why)) => ("not-needed", Exit::Done, Some(why.to_owned()), Vec::new()),
+            Err(why) => ("not-checked", Exit::Unreachable, Some(why), Vec::new()),
+        };
+        Self { check, result, message, findings, exit }
+    }
+
+    fn cells(&self) -> [Vec<String>; 3] {
+        let findings = self.findings.iter().flat_map(|it| [it.problem.clone(), format!("  mend: {}", it.mend)]);
+        [
+            vec![self.check.to_owned()],
+            vec![self.result.to_owned()],
+            self.message.iter().cloned().chain(findings).collect(),
+        ]
+    }
+}
+
+pub async fn run(options: &Options, out: &Output, group: &str) -> Result<Exit, Failure> {
+    let session = &Session::new(options, false)?;
+    let (nodes, members) = futures::join!(session.nodes(), account::members(session));
+    let nodes = nodes.map_err(|failure| failure.to_string());
+    let (machines, scaling) = futures::join!(account::machines(session, &nodes), groups::ours(session, &members));
+    let (api_server, rbac, lease, hooks, pools, spot, trail) = futures::join!(
+        cluster::api_server(session, &nodes),
+        cluster::rbac(session, group),
+        cluster::lease(session),
+        groups::hooks(session, &scaling),
+        groups::pools(session, &scaling, &members),
+        spot::pods(session, &nodes, &machines),
+        account::trail(session),
+    );
+    let lines = [
+        ("api-server", api_server),
+        ("rbac", rbac),
+        ("lease", lease),
+        ("cluster-tags", account::tags(session.settings(), &nodes, &machines)),
+        ("address-pools", pools),
+        ("gates", cluster::gates(session.settings(), &nodes)),
+        ("hooks", hooks),
+        ("spot-pods", spot),
+        ("trail", trail),
+    ]
+    .map(Line::new);
+    if out.is_json() {
+        out.json(&serde_json::json!({"checks": lines}));
+    } else {
+        out.table(["CHECK", "RESULT", "DETAIL"], lines.iter().map(Line::cells));
+    }
+    Ok(lines.iter().map(|line| line.exit).max().unwrap_or(Exit::Done))
+}

@@ -1,0 +1,36 @@
+//! `usher drain`.
+
+use usher_core::message::Message;
+use usher_core::notice::Cause;
+use usher_core::record::Record;
+use usher_runtime::engine::Start;
+
+use crate::arguments::{Manner, Options};
+use crate::exit::{Exit, Failure};
+use crate::follow::{Outcome, Progress, unless_interrupted};
+use crate::output::Output;
+use crate::session::{Session, find};
+
+pub async fn run(options: &Options, out: &Output, name: &str, manner: Manner) -> Result<Exit, Failure> {
+    let session = Session::new(options, manner.dry_run)?;
+    let target = find(&session.connect(options).await?, name)?;
+    let name = &target.node()?.name;
+    session.known_instance(&target.instance).await?;
+
+    let progress = Progress::new(&session, out, manner);
+    let work = Message::of(vec![session.notice(&target, Cause::Drain)]);
+    let outcome = match unless_interrupted(progress.run(Start::FollowUp(work))).await? {
+        // The passes also end when someone restores the node meanwhile, so its record has the last word.
+        Outcome::Done | Outcome::Unfinished if !session.settings().dry_run && progress.is_sound() => {
+            let drain = session.node(name).await?.map(|node| Record::of(&node).record.departure.drain);
+            let is_drained =
+                drain.is_none_or(|drain| drain.is_some_and(|it| it.emptied.is_some() && !it.owes_deregistration()));
+            if is_drained { Outcome::Done } else { Outcome::Unfinished }
+        }
+        outcome => outcome,
+    };
+    let going_on = format!("The sweep or `usher drain {name}` goes on with it; `usher restore {name}` calls it off.");
+    let exit = progress.close(outcome, &going_on);
+    // Whoever asked for a drain must not take a Node that was spared for an empty one.
+    Ok(if outcome == Outcome::Ignored { Exit::Unfinished } else { exit })
+}

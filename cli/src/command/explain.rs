@@ -1,0 +1,103 @@
+//! `usher explain`: what is so now, read from the Node and EC2, and apart from it what a pass would do.
+
+use serde::Serialize;
+use usher_core::model::{Instance, InstanceId, Node};
+use usher_core::record::{Record, Standing as TargetStanding};
+use usher_core::report::Kind;
+use usher_core::time::Time;
+
+use crate::arguments::Options;
+use crate::exit::{Exit, Failure};
+use crate::output::Output;
+use crate::preview::{self, Preview};
+use crate::session::{Session, find};
+use crate::standing::{self, Standing, relative};
+
+#[derive(Serialize)]
+struct Explanation<'a> {
+    node: Option<&'a str>,
+    instance: &'a InstanceId,
+    states: Vec<Standing>,
+    now: Vec<String>,
+    #[serde(flatten)]
+    preview: Preview,
+}
+
+pub async fn run(options: &Options, out: &Output, name: &str) -> Result<Exit, Failure> {
+    let session = Session::new(options, true)?;
+    let target = find(&session.connect(options).await?, name)?;
+    let (reports, instance) = futures::join!(preview::sweep(&session), session.instance(&target.instance));
+    let mut reports = reports?;
+    reports.retain(|report| report.kind == Kind::CallFailed || report.instance.as_ref() == Some(&target.instance));
+    if reports.is_empty() {
+        reports = preview::check(&session, &target).await;
+    }
+    let node = target.nodes.first();
+    let mut now = vec![match &instance {
+        Ok(Some(instance)) => instance_fact(instance, session.now()),
+        Ok(None) => "EC2 does not know the instance".to_owned(),
+        Err(failure) => format!("the instance's state is unknown: {failure}"),
+    }];
+    now.extend(node.map_or_else(|| vec!["it has no Node".to_owned()], |node| node_facts(node, session.now())));
+    let explanation = Explanation {
+        node: node.map(|node| node.name.as_str()),
+        instance: &target.instance,
+        states: node.map(|node| standing::of(node, session.settings())).unwrap_or_default(),
+        now,
+        preview: Preview::of(&reports),
+    };
+    if out.is_json() {
+        out.json(&explanation);
+    } else {
+        explanation.print(out, session.now());
+    }
+    Ok(Exit::of_reports(&reports).max(instance.map_or_else(|failure| failure.exit(), |_| Exit::Done)))
+}
+
+fn instance_fact(instance: &Instance, now: Time) -> String {
+    let state = if instance.hibernated { "hibernated".to_owned() } else { format!("{:?}", instance.state) };
+    let group = instance.group().map(|group| format!(", in group {group}")).unwrap_or_default();
+    format!("the instance is {}, last started {}{group}", state.to_lowercase(), relative(instance.launched, now))
+}
+
+fn node_facts(node: &Node, now: Time) -> Vec<String> {
+    let record = Record::of(node).record;
+    let mut facts = vec![match node.not_ready_since() {
+        Some(since) => format!("the Node is not Ready, since {}", relative(since, now)),
+        None => "the Node is Ready".to_owned(),
+    }];
+    facts.extend(node.unschedulable.then(|| "it is cordoned".to_owned()));
+    facts.extend(node.taints.iter().map(|taint| format!("it has taint {taint}")));
+    facts.extend(
+        record.arrival.address.filter(|_| record.arrival.lost.is_none()).map(|ip| format!("its address is {ip}")),
+    );
+    for entry in record.departure.drain.iter().flat_map(|drain| &drain.ledger.targets) {
+        let state = match entry.standing {
+            TargetStanding::Registered => "registered",
+            TargetStanding::Deregistered(_) | TargetStanding::DrainingUntil(_) | TargetStanding::Gone => "deregistered",
+        };
+        facts.push(format!("target {} was {state} at the last pass", entry.label()));
+    }
+    facts
+}
+
+impl Explanation<'_> {
+    fn print(&self, out: &Output, now: Time) {
+        out.line(self.node.map_or_else(|| self.instance.to_string(), |node| format!("{node} on {}", self.instance)));
+        let states = self.states.iter().map(|it| {
+            let time = |word, time: Option<Time>| {
+                time.map(|time| format!(", {word} {time} ({})", relative(time, now))).unwrap_or_default()
+            };
+            format!("{}{}{}", it.name(), time("since", it.since), time("deadline", it.deadline))
+        });
+        let Preview { would, waits, warnings, notes } = &self.preview;
+        out.section("Now", states.chain(self.now.iter().cloned()));
+        out.section("The next pass would", would);
+        if would.is_empty() {
+            out.section("The next pass would", ["change nothing"]);
+        }
+        out.section(if would.is_empty() { "It waits for" } else { "After that it would wait for" }, waits);
+        out.section("Warnings", warnings);
+        out.section("Notes", notes);
+    }
+}

@@ -1,0 +1,164 @@
+//! `usher restore`: a pass calls off the departure or repair. Then the Node is read again, to say what stays and why.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use usher_core::message::Message;
+use usher_core::model::{Node, NodePatch};
+use usher_core::names;
+use usher_core::notice::Cause;
+use usher_core::record::{Holder, Mark, Reason, Record};
+use usher_core::report::Kind;
+use usher_core::settings::Settings;
+use usher_core::text::list;
+use usher_core::time::seconds;
+use usher_runtime::engine::Start;
+
+use crate::arguments::{Manner, Options};
+use crate::exit::{Exit, Failure};
+use crate::follow::{Outcome, Progress, about, unless_interrupted};
+use crate::output::Output;
+use crate::session::{Session, Target, find};
+use crate::standing::{describe, has_stray_taint, is_repair_requested};
+
+const POLL: Duration = seconds(3);
+const GOING_ON: &str = "It is safe to run the same command again.";
+
+/// Without a name, every Node that is marked.
+pub async fn run(options: &Options, out: &Output, name: Option<&str>, manner: Manner) -> Result<Exit, Failure> {
+    let session = Session::new(options, manner.dry_run)?;
+    let nodes = session.connect(options).await?;
+    let targets: Vec<Target> = match name {
+        Some(name) => vec![find(&nodes, name)?],
+        None => nodes.iter().filter(|node| is_marked(node)).filter_map(|node| find(&nodes, &node.name).ok()).collect(),
+    };
+    if let Some(first) = targets.first() {
+        first.node()?;
+        // Without EC2, a pass cannot tell a node that may come back from one that is off.
+        session.instance(&first.instance).await?;
+    }
+    let progress = Progress::new(&session, out, manner);
+    let outcome = unless_interrupted(restore(&session, &progress, &targets)).await?;
+    Ok(progress.close(outcome, GOING_ON))
+}
+
+fn is_marked(node: &Node) -> bool {
+    let record = Record::of(node).record;
+    !record.marks.is_empty()
+        || !record.departure.causes.is_empty()
+        || record.departure.drain.is_some()
+        || record.repair.is_some()
+        || is_repair_requested(node)
+        || has_stray_taint(node)
+}
+
+fn is_returning(node: &Node) -> bool {
+    Record::of(node).record.departure.drain.is_some_and(|drain| drain.returning.is_some())
+}
+
+async fn restore(session: &Session, progress: &Progress<'_>, targets: &[Target]) -> Result<Outcome, Failure> {
+    let names: BTreeSet<&String> = targets.iter().flat_map(|target| &target.nodes).map(|node| &node.name).collect();
+    let read = async || {
+        let nodes = session.nodes().await?;
+        Ok::<Vec<Node>, Failure>(nodes.into_iter().filter(|node| names.contains(&node.name)).collect())
+    };
+    // The passes would go on for whatever else a node waits for, such as a gate.
+    let all_are_back = async {
+        loop {
+            let was_sound = progress.is_sound();
+            session.engine.clock().sleep(POLL).await;
+            if was_sound && read().await.is_ok_and(|nodes| !nodes.iter().any(is_returning)) {
+                return;
+            }
+        }
+    };
+    let work = Message::of(targets.iter().map(|target| session.notice(target, Cause::Restore)).collect());
+    tokio::select! {
+        result = progress.run(Start::FollowUp(work)) => result.map(drop)?,
+        () = all_are_back => {}
+    }
+
+    let mut is_complete = progress.is_sound() && progress.said().iter().all(|it| it.kind != Kind::NotRegistered);
+    for node in read().await? {
+        let is_spared =
+            progress.said().iter().any(|it| it.kind == Kind::Ignored && it.node.as_ref() == Some(&node.name));
+        let is_stray = !is_spared && remove_stray_taint(session, progress, &node).await?;
+        if session.settings().dry_run {
+            continue;
+        }
+        for Stay { what, why, is_meant } in stays(&node, session.settings(), is_spared, is_stray) {
+            is_complete &= is_meant;
+            progress.say(about(&node, Kind::Waiting, format!("{what} stays: {why}")));
+        }
+        is_complete &= !is_returning(&node);
+    }
+    Ok(if is_complete { Outcome::Done } else { Outcome::Unfinished })
+}
+
+/// No pass takes off a mark that the record does not hold. This key is ours alone, so by hand it is safe.
+async fn remove_stray_taint(session: &Session, progress: &Progress<'_>, node: &Node) -> Result<bool, Failure> {
+    let without = |node: &Node| {
+        let others = node.taints.iter().filter(|taint| taint.key != names::DISRUPTED).cloned().collect();
+        NodePatch { taints: has_stray_taint(node).then_some(others), ..NodePatch::default() }
+    };
+    let change = if has_stray_taint(node) { session.edit(&node.name, without).await? } else { None };
+    let Some(change) = change else { return Ok(false) };
+    progress.say(if session.settings().dry_run {
+        about(node, Kind::WouldWrite, format!("would patch the Node: {change}"))
+    } else {
+        about(node, Kind::Unmarked, format!("removed taint {}, whose record was lost", names::DISRUPTED))
+    });
+    Ok(true)
+}
+
+struct Stay {
+    what: String,
+    why: String,
+    /// A node in service has it too, so the restore is complete all the same.
+    is_meant: bool,
+}
+
+fn stays(node: &Node, settings: &Settings, is_spared: bool, was_stray: bool) -> Vec<Stay> {
+    let record = Record::of(node).record;
+    let mut stays = Vec::new();
+    for holding in &record.marks {
+        let is_meant = holding.holders.iter().all(|holder| *holder == Holder::Pool);
+        let reasons = holding.holders.iter().map(|holder| reason(*holder, &record));
+        let why = if is_spared { "a Node that is spared is not written to".to_owned() } else { list(reasons) };
+        stays.push(Stay { what: describe(&holding.mark), why, is_meant });
+    }
+    if is_spared && has_stray_taint(node) {
+        let why = "a Node that is spared is not written to".to_owned();
+        stays.push(Stay { what: format!("taint {}", names::DISRUPTED), why, is_meant: false });
+    }
+    let (name, label) = (&node.name, names::EXCLUDE_FROM_BALANCERS);
+    for (mark, is_on, command) in [
+        (Mark::Cordon, node.unschedulable, format!("uncordon {name}")),
+        (Mark::Exclusion, node.labels.contains_key(label), format!("label node {name} {label}-")),
+    ] {
+        if is_on && record.marks.iter().all(|holding| holding.mark != mark) {
+            let why = format!("no record says that it is ours; `kubectl {command}` removes it");
+            stays.push(Stay { what: describe(&mark), why, is_meant: !was_stray });
+        }
+    }
+    for gate in node.taints.iter().filter(|taint| settings.arrival.is_gate(&taint.key)) {
+        let why = "a gate opens only when its conditions hold".to_owned();
+        stays.push(Stay { what: format!("taint {gate}"), why, is_meant: true });
+    }
+    stays
+}
+
+fn reason(holder: Holder, record: &Record) -> String {
+    let cause = record.departure.gravest().map(|(reason, _)| reason);
+    match (holder, cause) {
+        (Holder::Fence, _) => "the fence lifts only when the machine runs again and its old pods and volumes are gone",
+        (Holder::Pool, _) => "pool_taints asks for it",
+        (Holder::Gate, _) | (Holder::Departure, Some(Reason::AddressLost)) => "the node has lost its address",
+        (Holder::Repair, _) => "a repair is under way",
+        (Holder::Departure, Some(Reason::Shutdown)) => "the instance is not running",
+        (Holder::Departure, Some(Reason::ScheduledMaintenance)) => "EC2 still lists maintenance",
+        (Holder::Departure, Some(other)) => return format!("the node is departing for {other}"),
+        (Holder::Departure, None) => "another drainer has the node",
+    }
+    .to_owned()
+}

@@ -1,0 +1,95 @@
+//! `usher status`: the Nodes' records say where they stand, and a dry sweep says what they wait for.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use usher_core::model::InstanceId;
+use usher_core::report::{Level, Report};
+use usher_core::time::Time;
+
+use crate::arguments::Options;
+use crate::exit::{Exit, Failure};
+use crate::output::{Output, remark};
+use crate::preview::{self, Preview};
+use crate::session::Session;
+use crate::standing::{self, Standing, relative};
+
+/// How a patch reads that changes only the labels by which we find a Node. Every Node is due one at first.
+const BOOKKEEPING: &str = "patch the Node: set label node-usher/";
+
+#[derive(Serialize)]
+struct Row<'a> {
+    node: Option<&'a str>,
+    instance: &'a InstanceId,
+    states: Vec<Standing>,
+    #[serde(flatten)]
+    preview: Preview,
+}
+
+pub async fn run(options: &Options, out: &Output) -> Result<Exit, Failure> {
+    let session = Session::new(options, true)?;
+    let nodes = session.connect(options).await?;
+    let reports = preview::sweep(&session).await?;
+
+    let mut by_subject: BTreeMap<(Option<&str>, &InstanceId), Vec<&Report>> = BTreeMap::new();
+    for report in &reports {
+        if let Some(instance) = &report.instance {
+            by_subject.entry((report.node.as_deref(), instance)).or_default().push(report);
+        }
+    }
+    let mut rows = Vec::new();
+    for node in &nodes {
+        let Some(instance) = &node.instance else { continue };
+        let name = Some(node.name.as_str());
+        let preview = Preview::of(by_subject.remove(&(name, instance)).unwrap_or_default());
+        rows.push(Row { node: name, instance, states: standing::of(node, session.settings()), preview });
+    }
+    for ((node, instance), reports) in by_subject {
+        rows.push(Row { node, instance, states: Vec::new(), preview: Preview::of(reports) });
+    }
+    rows.retain(Row::is_notable);
+
+    let general = reports.iter().filter(|report| report.instance.is_none() && report.level == Level::Warning);
+    let warnings = Preview::of(general).warnings;
+    if out.is_json() {
+        out.json(&serde_json::json!({"nodes": rows, "warnings": warnings}));
+    } else if rows.is_empty() {
+        out.line(format_args!("No node is arriving, departing, fenced or under repair, of {}.", nodes.len()));
+    } else {
+        let header = ["NODE", "INSTANCE", "STATE", "SINCE", "DEADLINE", "WAITS FOR"];
+        out.table(header, rows.iter().map(|row| row.cells(session.now())));
+    }
+    for warning in warnings {
+        remark(format_args!("warning: this may be incomplete: {warning}"));
+    }
+    Ok(Exit::of_reports(&reports))
+}
+
+impl Row<'_> {
+    fn writes(&self) -> impl Iterator<Item = &String> {
+        self.preview.would.iter().filter(|write| !write.starts_with(BOOKKEEPING))
+    }
+
+    fn is_notable(&self) -> bool {
+        let Preview { waits, warnings, .. } = &self.preview;
+        !self.states.is_empty() || !waits.is_empty() || !warnings.is_empty() || self.writes().next().is_some()
+    }
+
+    fn cells(&self, now: Time) -> [Vec<String>; 6] {
+        let times = |pick: fn(&Standing) -> Option<Time>| {
+            self.states.iter().map(|it| pick(it).map_or_else(|| "-".to_owned(), |time| relative(time, now))).collect()
+        };
+        let waits = (self.writes().map(|write| format!("the next pass, to {write}")))
+            .chain(self.preview.waits.iter().cloned())
+            .chain(self.preview.warnings.iter().map(|warning| format!("warning: {warning}")));
+        [
+            self.node.map(str::to_owned).into_iter().collect(),
+            vec![self.instance.to_string()],
+            self.states.iter().map(Standing::name).collect(),
+            times(|it| it.since),
+            times(|it| it.deadline),
+            waits.collect(),
+        ]
+        .map(|lines: Vec<String>| if lines.is_empty() { vec!["-".to_owned()] } else { lines })
+    }
+}

@@ -1,0 +1,47 @@
+//! How the command ends.
+
+use usher_core::report::{Kind, Level, Report};
+
+/// From the mildest to the gravest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Done = 0,
+    /// Or there are findings.
+    Unfinished = 1,
+    BadInput = 2,
+    Unreachable = 3,
+    Interrupted = 130,
+}
+
+impl Exit {
+    /// For a command that only looks.
+    pub fn of_reports<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Self {
+        let of = |report: &Report| match (report.kind, report.level) {
+            (Kind::CallFailed, _) => Self::Unreachable,
+            (_, Level::Warning) => Self::Unfinished,
+            (_, Level::Info) => Self::Done,
+        };
+        reports.into_iter().map(of).max().unwrap_or(Self::Done)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The request is understood, and will not be carried out.
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Input(String),
+    #[error("{0}")]
+    Unreachable(String),
+}
+
+impl Failure {
+    pub fn exit(&self) -> Exit {
+        match self {
+            Self::Refused(_) => Exit::Unfinished,
+            Self::Input(_) => Exit::BadInput,
+            Self::Unreachable(_) => Exit::Unreachable,
+        }
+    }
+}

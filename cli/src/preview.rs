@@ -1,0 +1,58 @@
+//! A dry pass, and its reports sorted for a reader.
+
+use serde::Serialize;
+use usher_core::message::Message;
+use usher_core::notice::Cause;
+use usher_core::pass::{self, Env};
+use usher_core::report::{Kind, Level, Report};
+use usher_core::settings::Settings;
+use usher_core::time::minutes;
+
+use crate::exit::Failure;
+use crate::session::{Session, Target, could_not};
+
+/// A dry pass takes its own actions for done and plans on, so its waits are those that would be left after them.
+#[derive(Default, Serialize)]
+pub struct Preview {
+    pub would: Vec<String>,
+    pub waits: Vec<String>,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Preview {
+    pub fn of<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Self {
+        let mut preview = Self::default();
+        for report in reports {
+            let (list, opening) = match (report.kind, report.level) {
+                (Kind::WouldWrite, _) => (&mut preview.would, "would "),
+                (Kind::Waiting, _) => (&mut preview.waits, "waiting for "),
+                (_, Level::Warning) => (&mut preview.warnings, ""),
+                (_, Level::Info) => (&mut preview.notes, ""),
+            };
+            let text = report.message.strip_prefix(opening).unwrap_or(&report.message).to_owned();
+            list.extend((!list.contains(&text)).then_some(text));
+        }
+        preview
+    }
+}
+
+fn dry(session: &Session) -> Settings {
+    Settings { dry_run: true, ..session.settings().clone() }
+}
+
+fn env<'a>(session: &'a Session, settings: &'a Settings) -> Env<'a> {
+    Env { settings, ..session.engine.env(session.now() + minutes(2)) }
+}
+
+/// Only a sweep sees open hooks, maintenance and admissions.
+pub async fn sweep(session: &Session) -> Result<Vec<Report>, Failure> {
+    let outcome = Box::pin(pass::sweep(env(session, &dry(session)))).await;
+    Ok(outcome.map_err(could_not("list the Nodes"))?.reports)
+}
+
+/// Unlike the sweep, it says why it leaves an instance alone.
+pub async fn check(session: &Session, target: &Target) -> Vec<Report> {
+    let work = Message::of(vec![session.notice(target, Cause::Check)]);
+    Box::pin(pass::follow_up(env(session, &dry(session)), work)).await.reports
+}

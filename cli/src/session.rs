@@ -1,0 +1,171 @@
+//! The settings and clients of one run, and the few calls that the commands make outside a pass.
+
+use std::time::Duration;
+
+use usher_core::model::{Instance, InstanceId, Node, NodePatch};
+use usher_core::notice::{Cause, Notice};
+use usher_core::pass::{all_pages, within};
+use usher_core::ports::{Answer, CallError, Cloud, Cluster, Fault, Freshness, InstanceFilter};
+use usher_core::record::{Arrival, Holder, Record};
+use usher_core::selector::Selector;
+use usher_core::settings::Settings;
+use usher_core::time::{Time, seconds};
+use usher_runtime::engine::{Engine, Kubeconfig};
+use usher_runtime::environment::{self, LoadError, variable};
+
+use crate::arguments::Options;
+use crate::exit::Failure;
+use crate::output::remark;
+
+/// Time enough for a credential plugin to run first.
+const CALL_LIMIT: Duration = seconds(15);
+const PATCH_ATTEMPTS: usize = 5;
+
+pub struct Session {
+    pub engine: Engine,
+}
+
+/// What a name on the command line stands for.
+pub struct Target {
+    pub instance: InstanceId,
+    /// More than one only where several claim the instance.
+    pub nodes: Vec<Node>,
+}
+
+impl Target {
+    pub fn node(&self) -> Result<&Node, Failure> {
+        self.nodes.first().ok_or_else(|| Failure::Input(format!("no Node of the cluster is on {}", self.instance)))
+    }
+}
+
+/// `what` completes "could not ...".
+pub fn could_not(what: &str) -> impl Fn(CallError) -> Failure {
+    move |error| Failure::Unreachable(format!("could not {what}: {error}"))
+}
+
+fn settings(options: &Options) -> Result<Settings, Failure> {
+    let loaded = match (&options.config, &options.cluster) {
+        (Some(_), Some(_)) => return Err(Failure::Input("give --config or --cluster, not both".to_owned())),
+        (Some(path), None) => environment::settings_file(path),
+        (None, Some(name)) => Settings::parse(serde_json::json!({"cluster": name}).to_string().as_bytes())
+            .map_err(|source| LoadError::Invalid { origin: "--cluster".to_owned(), source }),
+        (None, None) => environment::settings(),
+    };
+    loaded.map_err(|error| match error {
+        LoadError::Unset => Failure::Input(format!("{error}, or give --config FILE or --cluster NAME")),
+        _ => Failure::Input(error.to_string()),
+    })
+}
+
+fn kubeconfig(options: &Options) -> Kubeconfig {
+    let is_at_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+    if options.context.is_some() || variable("KUBECONFIG").is_some() || is_at_home {
+        Kubeconfig::Local { context: options.context.clone() }
+    } else {
+        Kubeconfig::FromSettings
+    }
+}
+
+/// The record shows a feature that is off by default.
+fn needs_settings(node: &Node) -> bool {
+    let record = Record::of(node).record;
+    record.arrival != Arrival::default()
+        || record.repair.is_some()
+        || record.marks.iter().any(|holding| holding.holders.contains(&Holder::Pool))
+}
+
+impl Session {
+    /// Makes no call.
+    pub fn new(options: &Options, dry_run: bool) -> Result<Self, Failure> {
+        let mut settings = settings(options)?;
+        settings.dry_run |= dry_run;
+        Ok(Self { engine: Engine::new(settings, kubeconfig(options), None) })
+    }
+
+    /// Lists the Nodes, which shows before any pass that the cluster can be reached.
+    pub async fn connect(&self, options: &Options) -> Result<Vec<Node>, Failure> {
+        let nodes = self.nodes().await?;
+        // A pass serves every workflow, so under the defaults it would take off pool taints and call off repairs.
+        if let Some(node) = nodes.iter().find(|node| options.cluster.is_some() && needs_settings(node)) {
+            let problem = format!("{} is served with more than the default settings: give --config FILE", node.name);
+            if !self.settings().dry_run {
+                return Err(Failure::Input(problem));
+            }
+            remark(format_args!("warning: {problem}"));
+        }
+        Ok(nodes)
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.engine.settings
+    }
+
+    pub fn now(&self) -> Time {
+        self.engine.clock().now()
+    }
+
+    pub async fn call<T>(&self, call: impl Future<Output = Answer<T>>) -> Answer<T> {
+        within(self.engine.clock(), CALL_LIMIT, call).await
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<Node>, Failure> {
+        let all = Selector::default();
+        let page = async |token| self.call(self.engine.cluster.nodes(&all, Freshness::Consistent, token)).await;
+        all_pages(page).await.map_err(could_not("list the Nodes"))
+    }
+
+    pub async fn node(&self, name: &str) -> Result<Option<Node>, Failure> {
+        self.call(self.engine.cluster.node(name)).await.map_err(could_not("read the Node"))
+    }
+
+    pub async fn instances(&self, filter: InstanceFilter<'_>) -> Result<Vec<Instance>, Failure> {
+        let page = async |token| self.call(self.engine.aws.instances(filter, token)).await;
+        all_pages(page).await.map_err(could_not("describe instances"))
+    }
+
+    pub async fn instance(&self, id: &InstanceId) -> Result<Option<Instance>, Failure> {
+        Ok(self.instances(InstanceFilter::Ids(std::slice::from_ref(id))).await?.pop())
+    }
+
+    /// For a command that cannot finish without EC2, and so should not begin.
+    pub async fn known_instance(&self, id: &InstanceId) -> Result<Instance, Failure> {
+        let unknown = || Failure::Refused(format!("EC2 does not know {id}: are the AWS profile and Region right?"));
+        self.instance(id).await?.ok_or_else(unknown)
+    }
+
+    pub fn notice(&self, target: &Target, cause: Cause) -> Notice {
+        let mut notice = Notice::new(target.instance.clone(), cause, self.now(), self.now(), self.settings());
+        notice.progress.nodes = target.nodes.iter().map(|node| node.name.clone()).collect();
+        notice
+    }
+
+    /// Patches the Node on condition that it is as `edit` saw it. Returns the change in words, if there is one.
+    pub async fn edit(&self, name: &str, edit: impl Fn(&Node) -> NodePatch) -> Result<Option<String>, Failure> {
+        for _ in 0..PATCH_ATTEMPTS {
+            let Some(node) = self.node(name).await? else { return Ok(None) };
+            let patch = NodePatch { resource_version: node.resource_version.clone(), ..edit(&node) };
+            if patch.is_empty() || self.settings().dry_run {
+                return Ok((!patch.is_empty()).then(|| patch.describe(&node)));
+            }
+            match self.call(self.engine.cluster.patch_node(name, &patch)).await {
+                Ok(_) => return Ok(Some(patch.describe(&node))),
+                Err(error) if error.fault == Fault::Conflict => {}
+                Err(error) => return Err(could_not("patch the Node")(error)),
+            }
+        }
+        Err(Failure::Refused(format!("{name} changed each time before it could be patched: try again")))
+    }
+}
+
+/// Takes a Node's name, as kubectl prints it or bare, or an instance id.
+pub fn find(nodes: &[Node], name: &str) -> Result<Target, Failure> {
+    let name = name.strip_prefix("node/").unwrap_or(name);
+    let instance = match nodes.iter().find(|node| node.name == name) {
+        Some(node) => node.instance.clone().ok_or_else(|| format!("the providerID of {name} names no EC2 instance")),
+        None => name.parse().map_err(|_| format!("`{name:.300}` is neither a Node of the cluster nor an instance id")),
+    };
+    let instance = instance.map_err(Failure::Input)?;
+    let mut nodes: Vec<Node> = nodes.iter().filter(|node| node.instance.as_ref() == Some(&instance)).cloned().collect();
+    nodes.sort_by_key(|node| node.name != name);
+    Ok(Target { instance, nodes })
+}
