@@ -35,15 +35,13 @@ impl Slots {
             drains += usize::from(is_admitted && record.departure.drain.is_none_or(|drain| drain.emptied.is_none()));
         }
         let left = |limit: u32, used: usize| usize::try_from(limit).unwrap_or(usize::MAX).saturating_sub(used);
-        let (unhealthy, total) = (served.iter().filter(|node| !node.readiness.ready).count(), served.len());
-        let is_widespread = unhealthy > settings.repair.max_unhealthy.of(total).max(1);
         Self {
             free: BTreeMap::from([
                 (Limit::Repair, left(settings.repair.max_at_once, repairs)),
                 (Limit::Maintenance, left(settings.departure.maintenance_at_once, drains)),
                 (Limit::NoExecute, left(settings.pool_taints.no_execute_per_sweep, 0)),
             ]),
-            repairs_barred: is_widespread.then_some(Admission::TooManyUnhealthy { unhealthy, total }),
+            repairs_barred: outage(served.into_iter(), settings).or_else(|| outage(nodes.iter(), settings)),
         }
     }
 
@@ -57,6 +55,13 @@ impl Slots {
             _ => Admission::Later,
         }
     }
+}
+
+/// Whether so many of these Nodes are not Ready that the fault is unlikely to be theirs. Spared Nodes are evidence too.
+fn outage<'a>(nodes: impl ExactSizeIterator<Item = &'a Node>, settings: &Settings) -> Option<Admission> {
+    let (total, unhealthy) = (nodes.len(), nodes.filter(|node| !node.readiness.ready).count());
+    let is_widespread = unhealthy > settings.repair.max_unhealthy.of(total).max(1);
+    is_widespread.then_some(Admission::TooManyUnhealthy { unhealthy, total })
 }
 
 impl Pass<'_> {

@@ -20,7 +20,7 @@ pub struct Repair {
     pub max_attempts: u32,
     /// How long an instance may take to stop before it is stopped by force.
     pub force_stop_after: Span,
-    /// The time limit of each step of a repair, and of lifting a fence.
+    /// The time limit of each step of a repair, and of lifting a fence. A stop gets `force_stop_after` on top.
     pub step_timeout: Span,
 }
 

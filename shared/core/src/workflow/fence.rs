@@ -6,9 +6,10 @@
 use std::time::Duration;
 
 use crate::draft::Draft;
-use crate::model::{Effect, Instance, InstanceState, Pod, Taint};
+use crate::model::{Effect, Instance, InstanceState, Node, Pod, Taint};
 use crate::names;
 use crate::notice::Cause;
+use crate::pass::Role;
 use crate::plan::{Context, POLL, SLOW_POLL};
 use crate::record::{Fence, Holder, Reason};
 use crate::report::{Kind, Report};
@@ -21,6 +22,8 @@ const FIRST_MINOR: u32 = 28;
 const SILENCE: Duration = seconds(15);
 /// How long EC2's reads may lag behind its events.
 const EVENT_LAG: Duration = seconds(30);
+/// How long EC2 may deny that a new instance exists.
+const UNKNOWN_FOR: Duration = seconds(60);
 
 fn taint() -> Taint {
     Taint::new(names::OUT_OF_SERVICE, "nodeshutdown", Effect::NoExecute)
@@ -35,12 +38,20 @@ pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
         draft.keep(Holder::Fence, &[]);
         draft.record.fence = None;
     }
-    let Some(instance) = cx.instance() else { return };
+    let Some(instance) = cx.instance() else { return report_unknown(cx) };
     match draft.record.fence.clone() {
         Some(fence) => lift(cx, draft, instance, &fence),
         None if !cx.settings.fencing.enabled || draft.has_taint(names::OUT_OF_SERVICE) => {}
         None if instance.state.is_off() => raise(cx, draft),
         None => await_power_off(cx, draft, instance),
+    }
+}
+
+/// A node that may be dead, and that EC2 cannot vouch for, needs a person. A new one may only be ahead of EC2's reads.
+fn report_unknown(cx: &mut Context<'_>) {
+    let is_down = cx.node().and_then(Node::not_ready_since).is_some_and(|since| cx.now >= since + UNKNOWN_FOR);
+    if is_down && cx.settings.fencing.enabled && cx.instance_is_unknown_to_ec2() {
+        cx.condition(Kind::FenceRefused, "unknown", "not fenced: it is not Ready, but EC2 does not know its instance");
     }
 }
 
@@ -98,6 +109,10 @@ fn lift(cx: &mut Context<'_>, draft: &mut Draft<'_>, instance: &Instance, fence:
         || cx.settings.fencing.enabled && cx.last_sign_of_life().is_some_and(|sign| sign > fence.since);
     if !has_restarted {
         return;
+    }
+    if cx.round.role == Role::Event {
+        cx.waiting("the follow-up, which lifts the fence");
+        return cx.again_in(Duration::ZERO);
     }
     let Some(left) = leftovers(cx, |pod| pod.deletion.is_some()) else { return };
     if left.is_empty() {

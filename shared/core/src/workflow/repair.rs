@@ -8,12 +8,13 @@ use crate::facts::{Admission, Limit, Tried};
 use crate::model::{Instance, InstanceState, Node};
 use crate::names;
 use crate::notice::Cause;
+use crate::pass::Role;
 use crate::plan::{Action, Context, POLL};
 use crate::ports::{Fault, Power};
 use crate::record::{Holder, Mark, Reason, Repair, RepairRun, RepairStep};
 use crate::report::{Kind, Report};
 use crate::text::list;
-use crate::time::{human, minutes, seconds};
+use crate::time::{Time, human, minutes, seconds};
 
 const ATTEMPTS_LAPSE: Duration = minutes(24 * 60);
 /// Longer than an invocation, so that a call is repeated only if the pass that recorded it has ended.
@@ -63,12 +64,15 @@ fn begin(cx: &mut Context<'_>, draft: &mut Draft<'_>, node: &Node, repair: &mut 
     if !is_requested && !is_sick {
         return;
     }
-    let Some(instance) = cx.instance() else { return };
-    let is_sick = is_sick && instance.is_running() && cx.now >= instance.launched + settings.not_ready_for.0;
-    if !settings.enabled && is_sick {
-        report_held_volumes(cx);
+    let instance = cx.instance();
+    let is_sick = is_sick && instance.is_none_or(|instance| cx.now >= instance.launched + settings.not_ready_for.0);
+    if is_sick && !settings.enabled && cx.round.role == Role::Sweep {
+        report_held_volumes(cx, instance);
     }
-    if !(is_requested || is_sick && settings.enabled) {
+    let Some(instance) = instance else { return };
+    // Without a pause, one refusal by EC2 would use up every attempt in a single pass.
+    let has_rested = repair.as_ref().is_none_or(|last| cx.round.began > last.last_attempt + settings.not_ready_for.0);
+    if !(is_requested || settings.enabled && is_sick && instance.is_running() && has_rested) {
         return;
     }
     let attempts = repair.as_ref().map_or(0, |repair| repair.attempts);
@@ -80,8 +84,9 @@ fn begin(cx: &mut Context<'_>, draft: &mut Draft<'_>, node: &Node, repair: &mut 
     }
     match cx.admission(Limit::Repair) {
         Admission::Later => cx.waiting("the sweep to admit a repair"),
-        Admission::TooManyUnhealthy { unhealthy, total } => cx.note(
+        Admission::TooManyUnhealthy { unhealthy, total } => cx.condition(
             Kind::RepairHeld,
+            "",
             format!("no repair starts: {unhealthy} of {total} nodes are not Ready, so the fault may not be theirs"),
         ),
         Admission::Granted if cx.fresh_instance().is_some() => {
@@ -97,9 +102,11 @@ fn begin(cx: &mut Context<'_>, draft: &mut Draft<'_>, node: &Node, repair: &mut 
 }
 
 fn obstacle(cx: &Context<'_>, draft: &Draft<'_>, instance: &Instance, attempts: u32) -> Option<&'static str> {
-    let is_going = draft.record.departure.closing_reasons().any(|reason| {
-        matches!(reason, Reason::OtherDrainer | Reason::LifecycleHook | Reason::SpotInterruption | Reason::Shutdown)
-    });
+    let is_recorded = |reason| matches!(reason, Reason::LifecycleHook | Reason::SpotInterruption | Reason::Shutdown);
+    // Departure is planned after repair, so what this pass is the first to see is not on record yet.
+    let is_going = draft.record.departure.closing_reasons().any(is_recorded)
+        || names::OTHER_DRAINERS.iter().any(|key| draft.has_taint(key))
+        || cx.notice(|cause| matches!(cause, Cause::TerminateHook { .. })).is_some();
     [
         (!cx.settings.repair.enabled, "repair.enabled is false"),
         (cx.subject.is_contested(), "another Node claims its instance"),
@@ -112,10 +119,11 @@ fn obstacle(cx: &Context<'_>, draft: &Draft<'_>, instance: &Instance, attempts: 
     .find_map(|(holds, why)| holds.then_some(why))
 }
 
-fn report_held_volumes(cx: &mut Context<'_>) {
+fn report_held_volumes(cx: &mut Context<'_>, instance: Option<&Instance>) {
     if let Some(held) = cx.attachments_except(std::iter::empty()).filter(|held| !held.is_empty()) {
-        let message = format!("stays not Ready and holds {}: stop the instance to release them", list(held));
-        cx.condition(Kind::SickNode, "volumes", message);
+        let would_be_fenced = cx.settings.fencing.enabled && instance.is_some_and(Instance::is_running);
+        let advice = if would_be_fenced { ": stop the instance to release them" } else { "" };
+        cx.condition(Kind::SickNode, "volumes", format!("stays not Ready and holds {}{advice}", list(held)));
     }
 }
 
@@ -131,7 +139,8 @@ fn describe(step: RepairStep) -> &'static str {
 /// Returns the run, unless it has ended.
 fn advance(cx: &mut Context<'_>, draft: &Draft<'_>, node: &Node, mut run: RepairRun) -> Option<RepairRun> {
     run.since = run.since.min(cx.now);
-    let limit = cx.settings.repair.step_timeout.0;
+    run.asked = run.asked.map(|asked| asked.min(cx.now));
+    let limit = time_limit(cx, run.step);
     let next = match cx.instance() {
         None if cx.instance_is_unread() => return Some(run),
         None => Next::Wait("EC2 to describe the instance".to_owned()),
@@ -162,6 +171,13 @@ fn advance(cx: &mut Context<'_>, draft: &Draft<'_>, node: &Node, mut run: Repair
     None
 }
 
+/// A stop by force gets a whole step's time, however late it comes.
+fn time_limit(cx: &Context<'_>, step: RepairStep) -> Duration {
+    let settings = &cx.settings.repair;
+    let lead = if step == RepairStep::Stopping { settings.force_stop_after.0 } else { Duration::ZERO };
+    settings.step_timeout.0.saturating_add(lead)
+}
+
 fn enter(cx: &mut Context<'_>, step: RepairStep, run: &RepairRun) -> RepairRun {
     cx.step(Report::new(Kind::RepairStep, describe(step)));
     cx.again_in(POLL);
@@ -172,26 +188,25 @@ fn next(cx: &mut Context<'_>, draft: &Draft<'_>, node: &Node, instance: &Instanc
     use InstanceState::{Pending, Running, ShuttingDown, Stopped, Stopping, Terminated};
     let wait = |what: &str| Next::Wait(what.to_owned());
     let has_restarted = instance.launched > run.boot;
+    let has_not_asked_to_stop = run.step == RepairStep::Stopping && run.asked.is_none();
     match (run.step, instance.state) {
         (RepairStep::Terminating, Terminated) => Next::Done("the instance is terminated, for its owner to replace"),
         (RepairStep::Terminating, ShuttingDown) => wait("the instance to terminate"),
         (RepairStep::Terminating, Running) if !has_restarted && instance.will_be_replaced() => {
-            ask(cx, run, Power::Terminate).unwrap_or_else(|| wait("the instance to terminate"))
+            ask(cx, run, instance, Power::Terminate).unwrap_or_else(|| wait("the instance to terminate"))
         }
         (RepairStep::Terminating, _) => Next::Fail("someone else has stopped or started the instance".to_owned()),
         (_, ShuttingDown | Terminated) => Next::Fail("someone else has terminated the instance".to_owned()),
-        (_, Stopping | Stopped) if has_restarted || instance.hibernated => {
+        (_, Stopping | Stopped) if has_restarted || instance.hibernated || has_not_asked_to_stop => {
             Next::Fail("someone else has stopped the instance".to_owned())
         }
         (RepairStep::Stopping | RepairStep::Clearing, _) if has_restarted => Next::Step(RepairStep::Starting),
         (RepairStep::Stopping, Stopped) => Next::Step(RepairStep::Clearing),
         (RepairStep::Stopping, state) => {
-            let forced = run.since + cx.settings.repair.force_stop_after.0;
-            let refusal = if cx.now >= forced {
-                run.asked = run.asked.filter(|asked| *asked >= forced);
-                ask(cx, run, Power::ForceStop)
+            let refusal = if cx.now >= force_from(cx, run) {
+                ask(cx, run, instance, Power::ForceStop)
             } else if state == Running {
-                ask(cx, run, Power::Stop)
+                ask(cx, run, instance, Power::Stop)
             } else {
                 None
             };
@@ -205,7 +220,7 @@ fn next(cx: &mut Context<'_>, draft: &Draft<'_>, node: &Node, instance: &Instanc
             ),
         },
         (RepairStep::Starting, Stopped) => {
-            ask(cx, run, Power::Start);
+            ask(cx, run, instance, Power::Start);
             wait("the instance to start")
         }
         (RepairStep::Starting, Pending | Stopping) => wait("the instance to start"),
@@ -221,16 +236,24 @@ fn next(cx: &mut Context<'_>, draft: &Draft<'_>, node: &Node, instance: &Instanc
     }
 }
 
+fn force_from(cx: &Context<'_>, run: &RepairRun) -> Time {
+    run.since + cx.settings.repair.force_stop_after.0
+}
+
 /// Each call is first recorded, so that it rests on a conditional patch. Returns the failure if EC2 refuses for good.
-fn ask(cx: &mut Context<'_>, run: &mut RepairRun, power: Power) -> Option<Next> {
+fn ask(cx: &mut Context<'_>, run: &mut RepairRun, instance: &Instance, power: Power) -> Option<Next> {
+    // A repair that is about to be given up must not leave behind a stop that nothing will undo.
+    let is_too_late = power != Power::Start && cx.now >= run.since + time_limit(cx, run.step);
+    let is_due = run
+        .asked
+        .is_none_or(|asked| cx.now >= asked + ASK_AGAIN || power == Power::ForceStop && asked < force_from(cx, run));
     match cx.outcome(&Action::Power(power)) {
         Tried::Failed(Fault::Denied | Fault::Rejected) => return Some(Next::Fail(format!("EC2 refused {power:?}"))),
-        // The call is known to have had no effect, so the next pass need not wait to repeat it.
-        Tried::Failed(Fault::Throttled | Fault::NotTried) => run.asked = None,
-        Tried::NotYet
-            if run.asked.is_none_or(|asked| cx.now >= asked.min(cx.now) + ASK_AGAIN)
-                && cx.fresh_instance().is_some() =>
-        {
+        // The call had no effect, so the next pass may repeat it. But a stop that is under way stays on record as ours.
+        Tried::Failed(Fault::Throttled | Fault::NotTried) if power != Power::ForceStop || instance.is_running() => {
+            run.asked = None;
+        }
+        Tried::NotYet if is_due && !is_too_late && cx.fresh_instance().is_some() => {
             run.asked = Some(cx.now);
             cx.act(Action::Power(power));
         }
