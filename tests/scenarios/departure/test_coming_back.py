@@ -1,0 +1,134 @@
+"""An instance that returns loses exactly our marks, and gets back the targets that we took."""
+
+import pytest
+
+from bed import DISRUPTED, EXCLUDED, OUT_OF_SERVICE, RECORD, events, wait
+
+
+def is_unmarked(node):
+    has_taint = node.tainted(DISRUPTED) or node.tainted(OUT_OF_SERVICE)
+    return not (node.cordoned or node.excluded or has_taint)
+
+
+def has_record(node):
+    return "departure" in node.annotations.get(RECORD, "")
+
+
+def interrupt(bed, *nodes):
+    """Warns of a stop, stops the instances once they have left their groups, and starts them."""
+    for node in nodes:
+        bed.send(events.spot_warning(node, "stop", ago=30))
+    for node in nodes:
+        bed.when("target-deregistered", node)
+    bed.settle()
+    for node in nodes:
+        node.instance.stop()
+        node.instance.start()
+
+
+def test_a_stopped_instance_gets_its_targets_back_and_only_our_marks_go(bed):
+    node, marked = bed.node(), bed.node(labels={EXCLUDED: "theirs"})
+    marked.cordon()
+    marked.taint("example.com/theirs=1")
+    targets = bed.target_group(node, marked, bed.node(), delay=0)
+    targets.register(node, 8443)
+    interrupt(bed, node, marked)
+
+    for each in (node, marked):
+        bed.send(events.launch(each))
+    bed.settle()
+
+    assert is_unmarked(node)
+    assert set(targets.states(node)) == {targets.port, 8443}
+    assert marked.cordoned
+    assert marked.labels[EXCLUDED] == "theirs"
+    assert marked.tainted("example.com/theirs")
+    assert not marked.tainted(DISRUPTED)
+    assert not (has_record(node))
+    assert not (has_record(marked))
+
+
+def test_only_what_we_took_from_the_clusters_groups_is_registered_again(bed, reported):
+    node, other = bed.node(), bed.node()
+    ours = bed.target_group(node, other, delay=0)
+    untagged = bed.target_group(node, other, delay=0, tags={})
+    left_earlier = bed.target_group(node, other, delay=300)
+    left_earlier.remove(node.instance.id, left_earlier.port)
+    interrupt(bed, node)
+
+    bed.sweep()
+    bed.settle()
+
+    assert ours.serves(node)
+    assert not untagged.serves(node)
+    assert not left_earlier.serves(node)
+    reported(node, "not-registered", untagged.name)
+
+
+def test_the_record_stays_until_the_configured_groups_have_the_instance_again(bed, another_pass):
+    bed.configure(load_balancers={"tags": {"team": "web"}})
+    node = bed.node()
+    targets = bed.target_group(node, bed.node(), delay=0, tags={"team": "web"})
+    interrupt(bed, node)
+
+    with bed.aws.faults.deny("*:RegisterTargets"):
+        bed.send(events.launch(node))
+        another_pass()
+        assert is_unmarked(node)
+        assert has_record(node)
+
+    wait(lambda: not has_record(node))
+    assert targets.serves(node)
+
+
+def test_a_departure_that_begins_during_the_return_wins(bed):
+    node = bed.node()
+    targets = bed.target_group(node, bed.node(), delay=0)
+    interrupt(bed, node)
+    node.instance.launch_time -= 5
+
+    def warn(_):
+        bed.send(events.spot_warning(node))
+
+    race = bed.aws.faults.before("*:RegisterTargets", warn, times=1)
+    bed.send(events.launch(node))
+    bed.settle()
+
+    assert race.hits == 1
+    assert node.cordoned
+    assert node.excluded
+    assert not targets.serves(node)
+
+
+def test_an_instance_comes_back_from_the_warm_pool(bed, scale_in):
+    node = bed.node()
+    targets = bed.target_group(node, bed.node(), delay=0)
+    action = scale_in(node, destination="WarmPool")
+    bed.when("stopped", node)
+    bed.send(events.state_change(node, "stopped"))
+    bed.settle()
+    assert node.cordoned
+    assert not targets.serves(node)
+
+    node.instance.start()
+    action.hook.group.add(node)
+    bed.send(events.launch(node))
+
+    wait(lambda: is_unmarked(node) and targets.serves(node))
+
+
+@pytest.mark.parametrize("ending", ["cancel", "complete"])
+def test_a_node_comes_back_when_its_reboot_is_called_off_or_over(bed, ending):
+    node = bed.node()
+    targets = bed.target_group(node, bed.node(), delay=0)
+    scheduled = node.instance.schedule(starts_in=7200, code="system-reboot")
+    bed.sweep()
+    bed.when("target-deregistered", node)
+
+    getattr(scheduled, ending)()
+    bed.send(events.maintenance(scheduled, status="closed"))
+    bed.settle()
+
+    assert is_unmarked(node)
+    assert targets.serves(node)
+    assert not has_record(node)
