@@ -26,6 +26,8 @@ pub struct Subject {
     pub claimants: Vec<String>,
     /// The record, as far as it is not on the Node.
     pub carried: Option<Record>,
+    /// What of it came with the notices. Unlike the rest, that outlives this pass if the pass is killed.
+    pub received: Option<Record>,
     /// A patch failed in this pass. The steps that don't rest on one go on.
     pub unwritable: bool,
     pub searched: bool,
@@ -43,6 +45,7 @@ impl Subject {
             notices,
             place: Place::Unknown,
             claimants: Vec::new(),
+            received: carried.as_deref().cloned(),
             carried: carried.map(|record| *record),
             unwritable: false,
         }
@@ -66,6 +69,11 @@ impl Subject {
 
     pub fn draft(&self) -> Draft<'_> {
         Draft::new(self.node(), self.carried.as_ref())
+    }
+
+    /// The record as another pass would find it, on the Node or in the queue.
+    pub fn durable_record(&self) -> Record {
+        Draft::new(self.node(), self.received.as_ref()).record
     }
 
     pub fn is_contested(&self) -> bool {

@@ -10,7 +10,7 @@ use crate::model::{Health, InstanceId, Target, TargetHealth, has_all};
 use crate::pass::Pass;
 use crate::pass::calls::all_pages;
 use crate::ports::{Answer, Fault};
-use crate::record::{Ledger, Standing};
+use crate::record::{Entry, Ledger, Standing};
 use crate::time::Time;
 
 /// Groups in hand at once. More would only be throttled.
@@ -178,12 +178,14 @@ fn observe(
         ports.entry(&target.instance).or_default().push((target.port, *health));
     }
     let mut targets = Vec::new();
-    for (id, Leaver { drain, ledger, terminates, .. }) in leavers {
+    for (id, Leaver { drain, ledger, recorded, .. }) in leavers {
         ledger.observe(group, ports.get(id).map_or(&[], Vec::as_slice), others_are_healthy, now);
-        let is_recorded =
-            |port| drain.ledger.targets.iter().any(|it| it.group == group && it.port == port && !it.foreign);
+        let is_recorded = |port| {
+            let is_it = |it: &Entry| it.group == group && it.port == port && !it.foreign;
+            recorded.as_ref().is_none_or(|ledger| ledger.targets.iter().any(is_it))
+        };
         let registered = ledger.in_group(group).filter(|entry| entry.standing == Standing::Registered);
-        let free_to_go = registered.filter(|entry| drain.released && (*terminates || is_recorded(entry.port)));
+        let free_to_go = registered.filter(|entry| drain.released && is_recorded(entry.port));
         targets.extend(free_to_go.map(|entry| Target { instance: id.clone(), port: entry.port }));
     }
     targets

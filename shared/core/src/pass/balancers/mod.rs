@@ -37,8 +37,9 @@ struct Leaver {
     /// As it was recorded before this step.
     drain: Drain,
     ledger: Ledger,
-    /// It never comes back, so nothing is lost if a target goes before it is recorded.
-    terminates: bool,
+    /// A target must be in this ledger before it goes, so that it can be registered again. `None` if the instance
+    /// never comes back.
+    recorded: Option<Ledger>,
     /// A plan of this pass waits for its connections to drain.
     is_watched: bool,
     deregistered: Vec<String>,
@@ -71,10 +72,12 @@ impl Pass<'_> {
             });
             let is_served = subject.node().is_none_or(|node| spared(node, self.env.settings).is_none());
             if is_due && is_served && subject.speaks_for_instance() && (is_watched || drain.is_deregistering()) {
-                let (ledger, terminates) = (drain.ledger.clone(), departure.terminates());
+                let must_record = !departure.terminates() && !self.env.settings.dry_run;
+                let recorded = must_record.then(|| subject.durable_record().departure.drain.unwrap_or_default().ledger);
+                let ledger = drain.ledger.clone();
                 leavers.insert(
                     subject.instance.clone(),
-                    Leaver { drain, ledger, terminates, is_watched, deregistered: Vec::new() },
+                    Leaver { drain, ledger, recorded, is_watched, deregistered: Vec::new() },
                 );
             }
         }
