@@ -63,7 +63,7 @@ fn instance_fact(instance: &Instance, now: Time) -> String {
 fn node_facts(node: &Node, now: Time) -> Vec<String> {
     let record = Record::of(node).record;
     let mut facts = vec![match node.not_ready_since() {
-        Some(since) => format!("the Node is not Ready, since {}", relative(since, now)),
+        Some(since) => format!("the Node went not Ready {}", relative(since, now)),
         None => "the Node is Ready".to_owned(),
     }];
     facts.extend(node.unschedulable.then(|| "it is cordoned".to_owned()));

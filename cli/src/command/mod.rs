@@ -22,7 +22,7 @@ pub async fn run(command: Command, options: &Options, out: &Output) -> Result<Ex
         Command::Drain { node, manner } => drain::run(options, out, &node, manner).await,
         Command::Restore { node, manner, .. } => restore::run(options, out, node.as_deref(), manner).await,
         Command::Repair { node, wait, manner } => repair::run(options, out, &node, wait, manner).await,
-        Command::Doctor { group } => doctor::run(options, out, &group).await,
+        Command::Doctor { group } => Box::pin(doctor::run(options, out, &group)).await,
         Command::Config(Config::Check { file }) => config::check(out, &file),
         Command::Config(Config::Schema) => Ok(config::schema(out)),
         Command::Completions { shell } => Ok(completions::run(out, shell)),

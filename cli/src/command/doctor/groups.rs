@@ -107,7 +107,7 @@ fn too_small(
     let needed = needs.iter().map(|(count, _)| count).sum::<usize>().max(1);
     let reasons = if needs.is_empty() { "for its first member".to_owned() } else { list(needs.iter().map(|it| &it.1)) };
     (usable < needed).then(|| Finding {
-        problem: format!("pool {pool} has {usable} usable addresses and needs {needed}: {reasons}"),
+        problem: format!("pool {pool} has {usable} of the {needed} addresses that it needs: {reasons}"),
         mend: format!("allocate {} more with the pool's tags, or lower the groups' maximum size", needed - usable),
     })
 }
