@@ -11,9 +11,9 @@ POLLERS = 5
 
 
 class Pump:
-    def __init__(self, queue: Queue, functions: Functions) -> None:
+    def __init__(self, queue: Queue, functions: Functions, pollers: int = POLLERS) -> None:
         self._queue, self._functions = queue, functions
-        self._pollers = [spawn(self._poll) for _ in range(POLLERS)]
+        self._pollers = [spawn(self._poll) for _ in range(pollers)]
 
     def stop(self) -> None:
         """Stops the functions too, since a poller may be waiting for one."""

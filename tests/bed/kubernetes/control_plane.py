@@ -50,6 +50,8 @@ class ControlPlane:
             self.url, self.certificate, {"Authorization": f"Bearer {self._admin_token}"}
         )
         self.admin_kubeconfig = folder / "admin.kubeconfig"
+        # More flags for the API server, to be set before `start`.
+        self.api_server_flags: list[str] = []
 
     def start(self, controllers: bool) -> None:
         self._start_api_server(self._start_etcd(), controllers)
@@ -66,6 +68,9 @@ class ControlPlane:
             process.kill()
         for process in self._processes.values():
             process.wait()
+
+    def pid(self, name: str) -> int:
+        return self._processes[name].pid
 
     def check(self) -> None:
         """Fails with the end of its log if a component has died."""
@@ -136,6 +141,7 @@ class ControlPlane:
             f"--disable-admission-plugins={','.join(disabled)}",
             "--delete-collection-workers=8",
             "--profiling=false",
+            *self.api_server_flags,
         )
 
     def _start_controllers(self) -> None:
