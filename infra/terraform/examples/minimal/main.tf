@@ -1,0 +1,28 @@
+# Drains and fences the nodes of an EKS cluster whose API endpoint is public.
+
+terraform {
+  required_version = ">= 1.9"
+
+  required_providers {
+    aws = {
+      source  = "hashicorp/aws"
+      version = "~> 6.0"
+    }
+  }
+}
+
+variable "cluster" {
+  description = "The EKS cluster's name."
+  type        = string
+}
+
+module "node_usher" {
+  source      = "../.."
+  package_dir = "${path.module}/../../../../dist"
+  settings    = { cluster = var.cluster }
+}
+
+output "node_usher" {
+  description = "The module's outputs."
+  value       = module.node_usher
+}

@@ -1,0 +1,108 @@
+locals {
+  arn = {
+    for service in ["autoscaling", "ec2", "eks", "elasticloadbalancing", "logs", "sqs"] :
+    service => "arn:${var.place.partition}:${service}:${var.place.region}:${var.place.account}"
+  }
+  target_groups = "${local.arn.elasticloadbalancing}:targetgroup/*"
+
+  # AWS cannot limit any of these to a resource.
+  reads = flatten([
+    "ec2:DescribeInstances",
+    "autoscaling:DescribeAutoScalingInstances",
+    local.addresses ? ["ec2:DescribeAddresses"] : [],
+    local.responds_to.scheduled_maintenance || contains(local.conditions, "status-checks") ? ["ec2:DescribeInstanceStatus"] : [],
+    local.hooks || local.group_taints ? ["autoscaling:DescribeAutoScalingGroups"] : [],
+    local.hooks ? ["autoscaling:DescribeLifecycleHooks"] : [],
+    local.balancers ? [
+      "elasticloadbalancing:DescribeTags",
+      "elasticloadbalancing:DescribeTargetGroupAttributes",
+      "elasticloadbalancing:DescribeTargetGroups",
+      "elasticloadbalancing:DescribeTargetHealth",
+    ] : [],
+  ])
+
+  # Each acts on one kind of resource, so they share statements, which keeps the policy within IAM's size limit.
+  tagged_writes = flatten([
+    local.hooks ? ["autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"] : [],
+    local.pools ? ["ec2:AssociateAddress"] : [],
+    local.repair ? ["ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances"] : [],
+    local.balancers ? ["elasticloadbalancing:RegisterTargets"] : [],
+  ])
+
+  # The conditions of one statement must all hold, so each of the five cluster tags needs its own.
+  has_cluster_tag = concat(
+    [{ Null = { "aws:ResourceTag/kubernetes.io/cluster/${local.cluster}" = "false" } }],
+    [
+      for key in ["KubernetesCluster", "eks:cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"] :
+      { StringEquals = { "aws:ResourceTag/${key}" = local.cluster } }
+    ],
+  )
+
+  read_statements = [
+    {
+      Action   = local.reads
+      Resource = "*"
+    },
+    {
+      Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
+      Resource = [for function in local.functions : "${local.arn.logs}:log-group:/aws/lambda/${var.name}-${function}:*"]
+    },
+    {
+      Action   = ["sqs:DeleteMessage", "sqs:GetQueueAttributes", "sqs:ReceiveMessage", "sqs:SendMessage"]
+      Resource = "${local.arn.sqs}:${var.name}-follow-up"
+    },
+    {
+      Action   = ["sqs:SendMessage"]
+      Resource = "${local.arn.sqs}:${var.name}-dead-letters"
+    },
+    {
+      Action   = local.endpoint == null && local.secret == null ? ["eks:DescribeCluster"] : []
+      Resource = "${local.arn.eks}:cluster/${local.cluster}"
+    },
+    {
+      Action   = local.secret == null ? [] : ["secretsmanager:GetSecretValue"]
+      Resource = local.secret
+    },
+  ]
+
+  write_statements = flatten([
+    [for condition in local.has_cluster_tag : {
+      Action = local.tagged_writes
+      Resource = [
+        "${local.arn.autoscaling}:autoScalingGroup:*:autoScalingGroupName/*",
+        "${local.arn.ec2}:instance/*",
+        local.target_groups,
+      ]
+      Condition = condition
+    }],
+    [for tags in local.pool_tags : {
+      Action    = ["ec2:AssociateAddress"]
+      Resource  = "${local.arn.ec2}:elastic-ip/*"
+      Condition = { StringEquals = { for key, value in tags : "aws:ResourceTag/${key}" => tostring(value) } }
+    }],
+    # An interface does not inherit its instance's tags.
+    {
+      Action   = local.pools ? ["ec2:AssociateAddress"] : []
+      Resource = "${local.arn.ec2}:network-interface/*"
+    },
+    # A doomed instance leaves every group that holds it, whoever made the group, unless tags narrow the search.
+    {
+      Action   = local.balancers && length(local.balancer_tags) == 0 ? ["elasticloadbalancing:DeregisterTargets"] : []
+      Resource = local.target_groups
+    },
+    {
+      Action    = local.balancers && length(local.balancer_tags) > 0 ? ["elasticloadbalancing:DeregisterTargets", "elasticloadbalancing:RegisterTargets"] : []
+      Resource  = local.target_groups
+      Condition = { StringEquals = { for key, value in local.balancer_tags : "aws:ResourceTag/${key}" => value } }
+    },
+    {
+      Action    = local.balancers ? ["elasticloadbalancing:RegisterTargets"] : []
+      Resource  = local.target_groups
+      Condition = { StringEquals = { "aws:ResourceTag/elbv2.k8s.aws/cluster" = local.cluster } }
+    },
+    {
+      Action   = local.topic == null ? [] : ["sns:Publish"]
+      Resource = local.topic
+    },
+  ])
+}

@@ -1,0 +1,106 @@
+locals {
+  alarm_actions = compact([var.alarm_topic_arn != null ? var.alarm_topic_arn : try(local.settings.notifications.topic_arn, null)])
+
+  # Each goes off when its metric is counted in so many five-minute periods in a row.
+  counts = {
+    failed-calls    = { metric = "FailedCalls", periods = 3, enabled = true, text = "Calls to Kubernetes or AWS keep failing." }
+    gate-timeout    = { metric = "GateTimeouts", periods = 1, enabled = true, text = "A node's gate is still shut after arrival.timeout." }
+    lost-address    = { metric = "LostAddresses", periods = 1, enabled = module.needs.uses_addresses, text = "A node has lost its Elastic IP." }
+    empty-pool      = { metric = "EmptyPools", periods = 1, enabled = module.needs.has_pools, text = "A node waits for an address, and its pool has none free." }
+    stuck-drain     = { metric = "StuckDrains", periods = 1, enabled = true, text = "A drain is stuck halfway to its timeout, or past it." }
+    missed-deadline = { metric = "MissedDeadlines", periods = 1, enabled = true, text = "A node still had pods at its deadline." }
+  }
+}
+
+resource "aws_sns_topic" "this" {
+  count = var.create_topic ? 1 : 0
+  name  = local.name
+  tags  = var.tags
+}
+
+resource "aws_cloudwatch_metric_alarm" "count" {
+  for_each            = { for name, alarm in local.counts : name => alarm if alarm.enabled }
+  alarm_name          = "${local.name}-${each.key}"
+  alarm_description   = "${each.value.text} See docs/runbook.md#${each.key}"
+  namespace           = "node-usher"
+  metric_name         = each.value.metric
+  dimensions          = { Cluster = local.cluster }
+  statistic           = "Sum"
+  period              = 300
+  evaluation_periods  = each.value.periods
+  comparison_operator = "GreaterThanThreshold"
+  threshold           = 0
+  treat_missing_data  = "notBreaching"
+  alarm_actions       = local.alarm_actions
+  tags                = var.tags
+}
+
+resource "aws_cloudwatch_metric_alarm" "silent_sweep" {
+  alarm_name          = "${local.name}-silent-sweep"
+  alarm_description   = "No sweep has read the Nodes and the instances for five minutes. See docs/runbook.md#silent-sweep"
+  namespace           = "node-usher"
+  metric_name         = "Sweeps"
+  dimensions          = { Cluster = local.cluster }
+  statistic           = "Sum"
+  period              = 60
+  evaluation_periods  = 5
+  comparison_operator = "LessThanThreshold"
+  threshold           = 1
+  treat_missing_data  = "breaching"
+  alarm_actions       = local.alarm_actions
+  tags                = var.tags
+}
+
+resource "aws_cloudwatch_metric_alarm" "dead_letters" {
+  alarm_name          = "${local.name}-dead-letters"
+  alarm_description   = "An event or a message could not be handled. See docs/runbook.md#dead-letters"
+  namespace           = "AWS/SQS"
+  metric_name         = "ApproximateNumberOfMessagesVisible"
+  dimensions          = { QueueName = aws_sqs_queue.dead_letters.name }
+  statistic           = "Maximum"
+  period              = 300
+  evaluation_periods  = 1
+  comparison_operator = "GreaterThanThreshold"
+  threshold           = 0
+  treat_missing_data  = "notBreaching"
+  alarm_actions       = local.alarm_actions
+  tags                = var.tags
+}
+
+resource "aws_cloudwatch_metric_alarm" "errors" {
+  alarm_name          = "${local.name}-errors"
+  alarm_description   = "A function failed or timed out. See docs/runbook.md#errors"
+  evaluation_periods  = 1
+  comparison_operator = "GreaterThanThreshold"
+  threshold           = 0
+  treat_missing_data  = "notBreaching"
+  alarm_actions       = local.alarm_actions
+  tags                = var.tags
+
+  metric_query {
+    id          = "errors"
+    expression  = "SUM(METRICS())"
+    return_data = true
+  }
+
+  dynamic "metric_query" {
+    for_each = local.functions
+    content {
+      id = replace(metric_query.key, "-", "_")
+
+      metric {
+        namespace   = "AWS/Lambda"
+        metric_name = "Errors"
+        dimensions  = { FunctionName = aws_lambda_function.this[metric_query.key].function_name }
+        stat        = "Sum"
+        period      = 300
+      }
+    }
+  }
+}
+
+resource "aws_cloudwatch_dashboard" "this" {
+  count          = var.create_dashboard ? 1 : 0
+  dashboard_name = local.global_name
+  dashboard_body = templatefile("${path.module}/dashboard.json.tftpl", { name = local.name, cluster = local.cluster, region = local.region })
+}
