@@ -5,7 +5,6 @@ To add one, add a line to TOOLSETS. From a shell:
     scripts/bootstrap.py python -m bed tool PROGRAM [ARGUMENT]...
 """
 
-import asyncio
 import fcntl
 import hashlib
 import os
@@ -33,6 +32,12 @@ TOOLSETS = {
         ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"),
         conda=("etcd==3.4.16", "kubernetes-server==1.34.3", "kubernetes-client==1.34.3"),
     ),
+    "terraform": Toolset(("terraform",), conda=("terraform==1.15.5",)),
+    "terraform-provider": Toolset((), conda=("terraform-provider-aws==6.46.0",)),
+    "tflint": Toolset(("tflint",), conda=("tflint==0.62.1",)),
+    "sam": Toolset(("sam",), pypi=("aws-sam-cli==1.170.0",)),
+    "authenticator": Toolset(("aws-iam-authenticator",), conda=("aws-iam-authenticator==1.11.5",)),
+    "faketime": Toolset((), conda=("libfaketime==0.9.8",)),
     "cargo-lambda": Toolset(("cargo-lambda",), pypi=("cargo-lambda==1.9.2", "ziglang==0.17.1")),
 }
 
@@ -68,19 +73,16 @@ def prefix(name: str) -> Path:
             print(f"Installing {', '.join(packages)} into .bed/", file=sys.stderr)
             shutil.rmtree(folder, ignore_errors=True)
             if toolset.conda:
-                asyncio.run(_install_conda(toolset.conda, folder))
+                _install_conda(toolset.conda, folder)
             else:
                 _install_pypi(toolset.pypi, folder)
             stamp.touch()
     return folder
 
 
-async def _install_conda(packages: tuple[str, ...], folder: Path) -> None:
-    import rattler  # Slow to load, and seldom needed.
-
-    machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
-    await rattler.install(records, folder, show_progress=sys.stderr.isatty())
+def _install_conda(packages: tuple[str, ...], folder: Path) -> None:
+    installer = Path(__file__).with_name("conda.py")
+    subprocess.run([sys.executable, "-P", installer, folder, *packages], check=True)
 
 
 def _install_pypi(packages: tuple[str, ...], folder: Path) -> None:
