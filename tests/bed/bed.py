@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Self
 
-from bed import background, binaries, events, invariants
+from bed import background, binaries, eks, events, invariants
 from bed.aws.account import Account
 from bed.aws.instance import OnInstance
 from bed.aws.queue import Queue
@@ -109,6 +109,11 @@ class Bed(Nodes, Workloads):
     def without_queue(self) -> None:
         """Makes passes repeat in the process."""
         del self.functions.environment["USHER_QUEUE_URL"]
+
+    def sign_in_through_eks(self) -> None:
+        """Takes the kubeconfig away, and makes the cluster known to EKS."""
+        eks.register(self.aws, self.kubernetes, self.control_plane)
+        del self.functions.environment["KUBECONFIG"]
 
     def grant(self, file_name: str) -> None:
         """Adds the RBAC of another file in infra/kubernetes, for this scenario."""

@@ -1,6 +1,7 @@
 import pytest
 
 from bed import Bed, background
+from bed.permissions import audit
 
 STORY_LINES = 300
 
@@ -13,12 +14,15 @@ def running_bed():
 
 @pytest.fixture
 def bed(running_bed):
-    """An empty cluster and account. The scenario also fails if it broke an invariant."""
+    """An empty cluster and account. The scenario also fails if it broke an invariant, or
+    needed more than a deployment with its settings would grant."""
     yield running_bed
     if background.interrupted.is_set():
         return
-    problems = running_bed.problems()
-    running_bed.reset()
+    try:
+        problems = running_bed.problems() + audit.ungranted(running_bed)
+    finally:
+        running_bed.reset()
     assert not problems, "\n".join(problems)
 
 

@@ -1,7 +1,8 @@
 """The AWS account: one endpoint, which records the functions' calls and applies faults."""
 
+import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -15,6 +16,7 @@ from bed.aws.elb import Elb
 from bed.aws.limits import RateLimits
 from bed.aws.moto_backend import Moto
 from bed.aws.queue import Queue
+from bed.aws.resources import Resources, named
 from bed.aws.world import World
 from bed.faults import ApiError, Faults, NoAnswerError
 from bed.names import ACCOUNT, REGION, Json
@@ -35,6 +37,9 @@ class Call:
     action: str
     parameters: Json
     error: str | None = None
+    # The id of the function's process that made it, if one did.
+    sandbox: str = ""
+    resources: Resources = field(default_factory=dict)
 
     @property
     def is_write(self) -> bool:
@@ -118,6 +123,7 @@ class Account:
         try:
             if key != FUNCTION_KEY:
                 return self._serve(call, request)
+            self._attribute(call, request)
             self._calls.append(call)
             self.faults.apply("before", call.action, call)
             with self.world.lock:
@@ -132,6 +138,14 @@ class Account:
             call.error = "no answer"
             return None
         return response
+
+    def _attribute(self, call: Call, request: Request) -> None:
+        if agent := re.search(r"app/(\S+)", request.headers.get("X-Amz-User-Agent", "")):
+            call.sandbox = agent[1]
+        with self.world.lock:
+            call.resources = named(
+                call.action, call.parameters, self.ec2, self.elb, self.autoscaling
+            )
 
     def _serve(self, call: Call, request: Request) -> Response:
         service, _, name = call.action.partition(":")

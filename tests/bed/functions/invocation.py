@@ -26,6 +26,8 @@ class Invocation:
         # When the function was handed the event, its deadline, and when it answered or died.
         self.began = self.deadline = self.ended = 0.0
         self.cold = False
+        # The id of the process that ran it.
+        self.sandbox = ""
         self.answer: Any = None
         # As Lambda gives it, with `errorType` and `errorMessage`.
         self.error: Json | None = None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bed.background import spawn
 from bed.functions.invocation import Invocation
-from bed.names import ACCOUNT, REGION, Json
+from bed.names import ACCOUNT, REGION, Json, unique
 from bed.server import LOOPBACK, Request, Response, Server
 
 # Lambda's limit on the time from the start of the process to its first request for an event.
@@ -21,6 +21,7 @@ INIT_TIMEOUT = 10.0
 class Sandbox:
     def __init__(self, function: str, binary: Path, environment: dict[str, str]) -> None:
         self.function, self.environment = function, environment
+        self.id = unique("sandbox")
         self.output: list[str] = []
         self.killed = False
         self.invocation: Invocation | None = None
@@ -36,6 +37,8 @@ class Sandbox:
             "AWS_LAMBDA_FUNCTION_NAME": function,
             "AWS_LAMBDA_FUNCTION_VERSION": "$LATEST",
             "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "128",
+            # The SDK puts it in each call's user agent.
+            "AWS_SDK_UA_APP_ID": self.id,
         }
         self._process = subprocess.Popen(
             [binary],
@@ -55,6 +58,7 @@ class Sandbox:
     def run(self, invocation: Invocation, timeout: float) -> None:
         """Hands over the event and waits for the answer. At the deadline, kills the process."""
         invocation.cold, self._used = not self._used, True
+        invocation.sandbox = self.id
         if not invocation.cold:
             self._answered.clear()
             if self._exit:

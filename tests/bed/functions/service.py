@@ -46,6 +46,10 @@ class Functions:
         """The live processes of one function, or of all."""
         return [s for s in list(self._sandboxes) if s.alive and function in ("", s.function)]
 
+    def all_sandboxes(self) -> list[Sandbox]:
+        """Those that have ended too."""
+        return list(self._sandboxes)
+
     def kill(self, function: str = "") -> None:
         for sandbox in self.sandboxes(function):
             sandbox.kill()

@@ -1,0 +1,1 @@
+"""What a deployment grants, held against what the functions use."""
