@@ -1,0 +1,82 @@
+"""Measures the functions against baselines of the same run. See docs/performance.md."""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bed.functions.service import NAMES
+from bed.names import ROOT
+from bench import cost, drain, launch, marking, storm, sweep
+from bench.result import HEADER, Result
+from bench.rig import Rig
+
+MEGABYTE = 1 << 20
+MEMORY_LIMIT = 128 * MEGABYTE
+ARCHITECTURE = "arm64" if os.uname().machine == "aarch64" else "x86_64"
+
+# Each with the sizes of cluster that it runs at.
+MEASURES: dict[str, tuple[Callable[[Rig], Iterator[Result]], tuple[int, ...]]] = {
+    "warm": (marking.warm, (100, 1000, 5000)),
+    "cold": (marking.cold, (100,)),
+    "cost": (cost.cost, (100,)),
+    "sweep": (sweep.Sweeps(), (500, 5000)),
+    "launches": (launch.launches, (500,)),
+    "drain": (drain.drain, (500,)),
+    "storm": (storm.marks, (5000,)),
+    "balancers": (storm.balancers, (5000,)),
+}
+
+
+def unpack(folder: Path) -> Iterator[Result]:
+    """Builds the zips, and makes what is in them the binaries to run."""
+    subprocess.run([ROOT / "scripts" / "package", ARCHITECTURE], check=True)
+    for name in NAMES:
+        package = ROOT / "dist" / ARCHITECTURE / f"{name}.zip"
+        with zipfile.ZipFile(package) as archive:
+            (folder / name).write_bytes(archive.read("bootstrap"))
+        (folder / name).chmod(0o755)
+        yield Result(f"`{package.name}`", f"{package.stat().st_size / MEGABYTE:.1f} MB")
+    os.environ["USHER_BIN_DIR"] = str(folder)
+
+
+def measure(names: list[str], scale: float) -> Iterator[Result]:
+    with Rig(scale) as rig:
+        for size in sorted({size for name in names for size in MEASURES[name][1]}):
+            rig.grow(rig.scaled(size))
+            for run, sizes in (MEASURES[name] for name in names):
+                if size in sizes:
+                    yield from run(rig)
+        node = json.dumps(rig.api.get("nodes", rig.fleet[0].dns_name), separators=(",", ":"))
+        yield Result("A Node's JSON", f"{len(node) / 1024:.1f} KB")
+    for name, peak in sorted(rig.peaks.items()):
+        figure, target = f"{peak / MEGABYTE:.0f} MB", f"< {MEMORY_LIMIT // MEGABYTE} MB"
+        yield Result(f"Peak memory, `{name}`", figure, target=target, met=peak < MEMORY_LIMIT)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("measures", nargs="*", help=f"{', '.join(MEASURES)}; all by default")
+    parser.add_argument("--scale", type=float, default=1, help="shrinks every size, for a trial")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.measures) - set(MEASURES):
+        parser.error(f"no such measure: {', '.join(sorted(unknown))}")
+    if not 0 < arguments.scale <= 1:
+        parser.error("--scale must be above 0, and at most 1")
+    with tempfile.TemporaryDirectory(prefix="usher-bench-") as folder:
+        zips = [] if os.environ.get("USHER_BIN_DIR") else list(unpack(Path(folder)))
+        began, results = time.monotonic(), []
+        for result in measure(arguments.measures or list(MEASURES), arguments.scale):
+            results.append(result)
+            heading = f"[{time.monotonic() - began:.0f} s] {result.row()}"
+            print(heading, *result.notes, sep="\n    ", flush=True)
+    print("", HEADER, *(result.row() for result in results + zips), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+"""One row of the benchmark's table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Result:
+    measure: str
+    figure: str
+    baseline: str = ""
+    ratio: str = ""
+    target: str = ""
+    # None where there is no target.
+    met: bool | None = None
+    notes: Sequence[str] = ()
+
+    def row(self) -> str:
+        verdict = {True: "yes", False: "**no**", None: ""}[self.met]
+        cells = (self.measure, self.figure, self.baseline, self.ratio, self.target, verdict)
+        return f"| {' | '.join(cells)} |"
+
+
+HEADER = "| Measure | node-usher | Baseline | Ratio | Target | Met |\n|---|---|---|---|---|---|"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.1f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def compared(
+    measure: str, took: float, name: str, baseline: float, most: float, notes: Sequence[str] = ()
+) -> Result:
+    """A time whose target is at most so many times the baseline."""
+    ratio = took / baseline
+    against = f"{duration(baseline)}, {name}"
+    return Result(
+        measure, duration(took), against, f"{ratio:.2f}", f"≤ {most:g}", ratio <= most, notes
+    )
