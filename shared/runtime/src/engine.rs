@@ -2,14 +2,17 @@
 //! repeat in the process.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::future::select;
+use futures::stream::{FuturesUnordered, StreamExt};
 use usher_aws::{Aws, Sqs};
 use usher_core::event::Reader;
 use usher_core::message::Message;
 use usher_core::pass::{self, Env, Memory, Outcome};
-use usher_core::ports::{Answer, Clock};
+use usher_core::ports::{Answer, CallError, Clock};
 use usher_core::report::{Kind, Report};
 use usher_core::settings::Settings;
 use usher_core::time::{Time, seconds};
@@ -53,6 +56,8 @@ pub struct Finish {
     pub queued: usize,
     /// What was neither finished nor queued when time ran out.
     pub unfinished: Message,
+    /// Why the queue did not take it.
+    pub refusal: Option<CallError>,
 }
 
 impl Engine {
@@ -105,24 +110,30 @@ impl Engine {
             Start::Sweep => pass::sweep(env).await?,
         };
         let (mut finish, mut pending) = (Finish::default(), BTreeMap::<Time, Message>::new());
+        let mut announcements = FuturesUnordered::new();
         loop {
             let Outcome { mut reports, mut later } = outcome;
+            // Delays count from here, and not from when a silent queue is given up on.
+            let now = WallClock.now();
+            // What the queue refused earlier is offered again.
+            for (due, message) in std::mem::take(&mut pending) {
+                later.entry(due.since(now)).or_default().extend(message);
+            }
             if let Some(queue) = &self.queue {
                 let count = |later: &BTreeMap<_, Message>| later.values().map(Message::len).sum::<usize>();
                 let before = count(&later);
-                if let Err(error) = pass::enqueue(queue, &WallClock, &mut later, deadline).await {
+                finish.refusal = pass::enqueue(queue, &WallClock, &mut later, deadline).await.err();
+                if let Some(error) = &finish.refusal {
                     reports.push(Report::new(Kind::CallFailed, format!("could not queue the follow-up: {error}")));
                 }
                 finish.queued += before - count(&later);
             }
             observe(&reports);
-            let now = WallClock.now();
-            for (delay, message) in later {
-                pending.entry(now + delay).or_default().extend(message);
-            }
-            let announce = telemetry::announce(self, &reports, deadline);
-            let Some(due) = pending.keys().next().copied().filter(|due| *due + SHORTEST_PASS < env.deadline) else {
-                announce.await;
+            pending.extend(later.into_iter().map(|(delay, message)| (now + delay, message)));
+            announcements.push(async move { telemetry::announce(self, &reports, deadline).await });
+            let first = pending.keys().next().map(|due| WallClock.now().max(*due));
+            let Some(due) = first.filter(|due| *due + SHORTEST_PASS < env.deadline) else {
+                announcements.collect::<()>().await;
                 for message in pending.into_values() {
                     finish.unfinished.extend(message);
                 }
@@ -136,7 +147,12 @@ impl Engine {
                     .for_each(|(_, message)| work.extend(message));
                 pass::follow_up(env, work).await
             };
-            (outcome, ()) = futures::join!(next, announce);
+            // Announcements go on beside the passes, and never hold one up.
+            let announce = async {
+                announcements.by_ref().collect::<()>().await;
+                std::future::pending().await
+            };
+            outcome = select(pin!(announce), pin!(next)).await.factor_first().0;
         }
     }
 }

@@ -30,8 +30,8 @@ enum Failure {
     Event(#[from] EventError),
     #[error("the sweep could not list the Nodes: {0}")]
     Sweep(#[from] CallError),
-    #[error("the work is unfinished, and the follow-up could not be queued")]
-    Queue,
+    #[error("the work is unfinished, and the follow-up could not be queued: {0}")]
+    Queue(CallError),
 }
 
 impl From<Failure> for Diagnostic {
@@ -40,7 +40,7 @@ impl From<Failure> for Diagnostic {
             Failure::Settings(_) => "BadSettings",
             Failure::Event(_) => "BadEvent",
             Failure::Sweep(_) => "SweepFailed",
-            Failure::Queue => "QueueRefused",
+            Failure::Queue(_) => "QueueRefused",
         };
         Self { error_type: error_type.to_owned(), error_message: failure.to_string() }
     }
@@ -100,7 +100,7 @@ async fn handle(engine: &Engine, function: Function, payload: &str, deadline: Ti
         if function == Function::FollowUp { Start::FollowUp(work) } else { Start::Event(work) }
     };
     let finish = run(engine, start, deadline, &mut response).await?;
-    if engine.has_queue() && !finish.unfinished.is_empty() { Err(Failure::Queue) } else { Ok(response) }
+    finish.refusal.map_or(Ok(response), |refusal| Err(Failure::Queue(refusal)))
 }
 
 /// A message that cannot be read fails alone, and the queue's redrive policy takes it to the dead-letter queue.
