@@ -11,6 +11,7 @@ use crate::notice::{Cause, Notice, is_default};
 use crate::plan::POLL;
 use crate::ports::{Answer, CallError, Clock, Fault, Queue};
 use crate::report::{Kind, Report};
+use crate::settings::Settings;
 use crate::subject::{Place, Subject};
 use crate::time::{Time, seconds};
 
@@ -57,7 +58,7 @@ impl Pass<'_> {
         let mut later: BTreeMap<(Duration, InstanceId), Vec<Notice>> = BTreeMap::new();
         for mut case in cases {
             if let Some(delay) = self.delay(&case, now) {
-                for notice in survivors(&mut case, now) {
+                for notice in survivors(&mut case, now, self.env.settings) {
                     merge(later.entry((delay, notice.instance.clone())).or_default(), notice);
                 }
             }
@@ -100,7 +101,7 @@ impl Pass<'_> {
 }
 
 /// The notices that go on, with what this pass has learnt. Those that have expired are reported.
-fn survivors(case: &mut Case, now: Time) -> Vec<Notice> {
+fn survivors(case: &mut Case, now: Time, settings: &Settings) -> Vec<Notice> {
     let Case { subject, plan, reports, .. } = case;
     let (mut alive, expired): (Vec<_>, Vec<_>) = plan.notices.drain(..).partition(|notice| now < notice.expires);
     for notice in expired.iter().filter(|notice| !notice.is_routine()) {
@@ -108,6 +109,9 @@ fn survivors(case: &mut Case, now: Time) -> Vec<Notice> {
         reports.push(Report::new(Kind::Expired, message));
     }
     for notice in &mut alive {
+        // Whatever a message claims, its chain ends no later than the longest that could begin now.
+        let longest = Notice::new(notice.instance.clone(), Cause::Check, now, now, settings);
+        notice.expires = notice.expires.min(longest.expires);
         notice.progress.searched = subject.searched && !matches!(subject.place, Place::Node(_));
         if !matches!(subject.place, Place::Unknown) {
             notice.progress.nodes.clone_from(&subject.claimants);
@@ -127,21 +131,23 @@ pub async fn enqueue(
     deadline: Time,
 ) -> Answer<()> {
     const LIMIT: Duration = seconds(2);
-    let sends = later.iter().map(async |(&delay, message)| {
-        let send =
-            async |body: String| within(clock, LIMIT.min(deadline.since(clock.now())), queue.send(&body, delay)).await;
-        let answer = match message.encode() {
-            Ok(bodies) => together(bodies.into_iter().map(send)).await.into_iter().collect(),
-            Err(error) => Err(CallError::new(Fault::Rejected, error.to_string())),
-        };
-        (delay, answer)
+    let mut bodies = Vec::new();
+    for (&delay, message) in later.iter() {
+        let encoded = message.encode().map_err(|error| CallError::new(Fault::Rejected, error.to_string()))?;
+        bodies.extend(encoded.into_iter().map(|body| (delay, body)));
+    }
+    let sends = bodies.iter().map(async |(delay, body)| {
+        (*delay, body, within(clock, LIMIT.min(deadline.since(clock.now())), queue.send(body, *delay)).await)
     });
-    let mut result = Ok(());
-    for (delay, answer) in together(sends).await {
-        match answer {
-            Ok(()) => _ = later.remove(&delay),
-            Err(error) => result = Err(error),
+    // Only the refused bodies are kept. To keep their neighbours too would start a second chain for each.
+    let (mut result, mut refused) = (Ok(()), BTreeMap::<Duration, Message>::new());
+    for (delay, body, answer) in together(sends).await {
+        if let Err(error) = answer {
+            let Ok(message) = serde_json::from_str(body) else { return Err(error) };
+            refused.entry(delay).or_default().extend(message);
+            result = Err(error);
         }
     }
+    *later = refused;
     result
 }
