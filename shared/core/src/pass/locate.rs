@@ -7,7 +7,7 @@ use super::{Pass, Role};
 use crate::facts::{Fact, Need};
 use crate::model::{InstanceId, Node};
 use crate::names;
-use crate::ports::{Answer, Freshness, Page};
+use crate::ports::{Answer, Fault, Freshness, Page};
 use crate::selector::Selector;
 use crate::subject::{Place, Subject};
 
@@ -17,13 +17,16 @@ const SELECTOR_SIZE: usize = 50;
 struct Search {
     open: BTreeMap<InstanceId, Subject>,
     closed: Vec<Subject>,
+    /// Instances about which a question went unanswered, and the last reason.
+    failed: BTreeMap<InstanceId, Fault>,
 }
 
 impl Search {
-    /// Takes in the answer to a question about `asked`. An error is no absence: their Nodes stay unknown.
+    /// Takes in the answer to a question about `asked`. After an error, another way may still find their Nodes.
     fn take(&mut self, asked: &[InstanceId], answer: Answer<Vec<Node>>) {
-        let Ok(nodes) = answer else {
-            return self.closed.extend(asked.iter().filter_map(|id| self.open.remove(id)));
+        let nodes = match answer {
+            Ok(nodes) => nodes,
+            Err(error) => return self.failed.extend(asked.iter().map(|id| (id.clone(), error.fault))),
         };
         let mut claims: BTreeMap<InstanceId, Vec<Node>> = BTreeMap::new();
         for node in nodes {
@@ -36,9 +39,18 @@ impl Search {
         }
     }
 
+    /// An error is no absence: after one, the Node stays unknown.
     fn give_up(&mut self, is_hopeless: impl Fn(&Subject) -> bool) {
-        let absent = self.open.extract_if(.., |_, subject| is_hopeless(subject));
-        self.closed.extend(absent.map(|(_, subject)| Subject { place: Place::Absent, ..subject }));
+        for (id, subject) in self.open.extract_if(.., |_, subject| is_hopeless(subject)) {
+            let place = if self.failed.contains_key(&id) { Place::Unknown } else { Place::Absent };
+            self.closed.push(Subject { place, ..subject });
+        }
+    }
+
+    /// A server in trouble is spared the long lists. A missing permission is no sign of trouble.
+    fn spare_server(&mut self) {
+        let troubled = self.failed.iter().filter(|(_, fault)| **fault != Fault::Denied);
+        self.closed.extend(troubled.filter_map(|(id, _)| self.open.remove(id)));
     }
 
     fn ids(&self) -> Vec<InstanceId> {
@@ -53,7 +65,7 @@ fn is_doomed(subject: &Subject) -> bool {
 impl Pass<'_> {
     pub(super) async fn locate(&mut self, subjects: Vec<Subject>) -> Vec<Subject> {
         let open = subjects.into_iter().map(|subject| (subject.instance.clone(), subject)).collect();
-        let mut search = Search { open, closed: Vec::new() };
+        let mut search = Search { open, closed: Vec::new(), failed: BTreeMap::new() };
         let remembered =
             |subject: &Subject| subject.notices.iter().flat_map(|notice| notice.progress.nodes.clone()).collect();
         self.by_name(&mut search, remembered).await;
@@ -65,6 +77,7 @@ impl Pass<'_> {
             self.facts.instance(&subject.instance).map(|it| it.belongs_to(&self.env.settings.cluster))
         };
         search.give_up(|subject| is_ours(subject) == Some(false));
+        search.spare_server();
 
         if self.role != Role::Event && !search.open.is_empty() {
             // A kubelet can put a wrong label on its Node, so only the full list proves that a doomed one is not there.
@@ -73,11 +86,12 @@ impl Pass<'_> {
                 if needs_all { Selector::default() } else { Selector::one(names::INSTANCE_ID, Vec::new(), true) };
             let asked = search.ids();
             search.take(&asked, self.claimants(&selector, &asked).await);
+            search.spare_server();
             // A Node that was labelled just now is in neither that list nor the cache.
             if !needs_all && search.open.values().any(|subject| !subject.searched || is_doomed(subject)) {
                 self.by_label(&mut search, Freshness::Consistent).await;
             }
-            for subject in search.open.values_mut() {
+            for subject in search.open.values_mut().filter(|it| !search.failed.contains_key(&it.instance)) {
                 subject.searched |= matches!(self.facts.instances.get(&subject.instance), Some(Fact::Known(Some(_))));
             }
             search.give_up(|_| true);
