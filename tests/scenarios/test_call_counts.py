@@ -1,0 +1,85 @@
+"""What speed rests on, counted in calls, since CI's times prove nothing."""
+
+import time
+from collections import Counter
+
+import pytest
+
+from bed import INSTANCE_LABEL, events
+from bench import objects
+from bench.bare import in_parallel
+
+NODES_PAGE = 250
+
+
+def adopted_node(bed):
+    instance = bed.instance()
+    return bed.node(instance, labels={INSTANCE_LABEL: instance.id})
+
+
+def actions(calls):
+    return Counter(call.action for call in calls)
+
+
+def test_a_warning_is_marked_by_two_kubernetes_calls_and_none_to_aws(bed):
+    nodes = [adopted_node(bed) for _ in range(2)]
+    bed.target_group(*nodes)
+    bed.queue.pause()
+
+    for node, is_cold in zip(nodes, (True, False), strict=True):
+        since = time.time()
+
+        assert bed.send(events.spot_warning(node)).cold == is_cold
+
+        assert node.cordoned
+        lookup, patch = bed.kubernetes.calls(since=since)[:2]
+        assert (lookup.action, lookup.query["resourceVersion"]) == ("list nodes", "0")
+        assert node.instance.id in lookup.query["labelSelector"]
+        assert (patch.action, patch.status) == ("patch nodes", 200)
+        assert patch.body["spec"]["unschedulable"]
+        assert not [call for call in bed.aws.calls(since=since) if call.at < patch.at]
+
+
+@pytest.mark.parametrize(("nodes", "empty_groups"), [(2, 12), (24, 4)])
+def test_elb_calls_grow_with_groups_and_not_with_nodes(bed, nodes, empty_groups):
+    doomed, stayer = [adopted_node(bed) for _ in range(nodes)], bed.node()
+    holding = [bed.target_group(*doomed, stayer, delay=300) for _ in range(3)]
+    for _ in range(empty_groups):
+        bed.target_group(stayer)
+    # One message for each node, so that several follow-ups begin at once.
+    bed.queue.pause()
+    for node in doomed:
+        bed.send(events.spot_warning(node))
+
+    bed.queue.resume()
+    bed.settle()
+
+    assert not any(group.serves(node) for group in holding for node in doomed)
+    made = actions(bed.aws.calls("elasticloadbalancing:*"))
+    assert made["elasticloadbalancing:DescribeTargetHealth"] == len(holding) + empty_groups
+    assert made["elasticloadbalancing:DeregisterTargets"] == len(holding)
+    # The list of groups, and the delay of each that holds a node.
+    assert made.total() <= empty_groups + 3 * len(holding) + 1
+
+
+def test_a_quiet_sweep_writes_nothing_and_its_calls_grow_with_pages(bed):
+    bed.aws.pages.largest = NODES_PAGE
+    bed.functions.timeout = 55
+
+    def quiet_sweep_after_adding(count):
+        instances = [bed.instance() for _ in range(count)]
+        in_parallel(lambda it: bed.api.create("nodes", objects.node(it)), instances, 4)
+        since = time.time()
+        assert bed.sweep().queued == 0
+        assert not bed.writes(since)
+        return actions(bed.kubernetes.calls(since=since) + bed.aws.calls(since=since))
+
+    one_page = quiet_sweep_after_adding(3)
+    two_pages = quiet_sweep_after_adding(NODES_PAGE)
+
+    assert one_page == {
+        "list nodes": 1,
+        "ec2:DescribeInstances": 1,
+        "ec2:DescribeInstanceStatus": 1,
+    }
+    assert two_pages - one_page == {"list nodes": 1, "ec2:DescribeInstances": 1}
