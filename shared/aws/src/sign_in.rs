@@ -14,7 +14,7 @@ use usher_core::time::Time;
 use crate::Aws;
 use crate::error::failed;
 
-/// What aws-iam-authenticator writes. EKS ignores it, and accepts a token for 15 minutes.
+/// What `aws eks get-token` writes. EKS ignores it, and accepts a token for 15 minutes.
 const STATED_LIFE: Duration = Duration::from_mins(1);
 
 #[derive(Clone)]
