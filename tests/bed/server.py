@@ -144,4 +144,4 @@ class _Exchange(BaseHTTPRequestHandler):
             raise ConnectionError("the client left in mid-request")
         return data
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _respond  # noqa: N815
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = _respond  # noqa: N815

@@ -1,11 +1,13 @@
 """What a deployment grants is used. The `bed` fixture checks the converse after every scenario."""
 
+import subprocess
+
 import pytest
 
-from bed import CLUSTER, DISRUPTED, GATE, OUT_OF_SERVICE, RECORD, events, wait
+from bed import CLUSTER, DISRUPTED, GATE, OUT_OF_SERVICE, RECORD, events, tools, wait
 from bed.faults import ApiError
 from bed.invariants import NAMING_TAGS
-from bed.kubernetes.rbac import manifests
+from bed.kubernetes.rbac import MANIFESTS, manifests
 from bed.names import CLUSTER_TAG
 from bed.permissions import audit, iam
 from bed.permissions.needs import needs
@@ -109,6 +111,15 @@ def test_the_audit_finds_calls_that_the_settings_do_not_grant(bed):
     assert "elasticloadbalancing:DeregisterTargets" in found
     assert "patch nodes" in found
     assert "Describe" not in found
+
+
+def test_kubectl_takes_every_manifest(bed):
+    command = [tools.program("kubectl"), "apply", "--dry-run=server", "-o=name", "-Rf", MANIFESTS]
+    environment = {"KUBECONFIG": bed.control_plane.admin_kubeconfig, "HOME": bed.folder}
+
+    applied = subprocess.check_output(command, env=environment, text=True).split()
+
+    assert len(applied) == len(manifests("rbac") + manifests("."))
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""Checks of the Terraform module and the SAM template, without AWS."""

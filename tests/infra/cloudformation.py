@@ -1,0 +1,128 @@
+"""Resolves a template's parameters, conditions and functions, as CloudFormation documents them."""
+
+import json
+import re
+from typing import Any
+
+from cfnlint.decode import cfn_yaml
+
+from bed.names import ACCOUNT, REGION, ROOT, Json
+
+FOLDER = ROOT / "infra" / "sam"
+NO_VALUE = object()
+# By type: the property that names a resource, and its ARN.
+NAMING = {
+    "AWS::Events::Rule": ("Name", "arn:aws:events:{place}:rule/{name}"),
+    "AWS::IAM::Role": ("", f"arn:aws:iam::{ACCOUNT}:role/{{name}}"),
+    "AWS::Logs::LogGroup": ("LogGroupName", "arn:aws:logs:{place}:log-group:{name}:*"),
+    "AWS::S3::Bucket": ("", "arn:aws:s3:::{name}"),
+    "AWS::SNS::Topic": ("TopicName", "arn:aws:sns:{place}:{name}"),
+    "AWS::SQS::Queue": ("QueueName", "arn:aws:sqs:{place}:{name}"),
+    "AWS::Serverless::Function": ("FunctionName", "arn:aws:lambda:{place}:function:{name}"),
+}
+
+
+class Stack:
+    """A resource that CloudFormation would name by itself has its logical id for a name."""
+
+    def __init__(
+        self, name: str, parameters: Json, file: str = "template.yaml", imports: Json | None = None
+    ) -> None:
+        self._template: Json = json.loads(json.dumps(cfn_yaml.load(str(FOLDER / file))))
+        self._imports = imports or {}
+        declared = self._template["Parameters"]
+        assert parameters.keys() <= declared.keys()
+        self._values = {key: each.get("Default") for key, each in declared.items()} | parameters
+        for key, each in declared.items():
+            assert re.fullmatch(each.get("AllowedPattern", ".*"), str(self._values[key])), key
+        self._values |= {
+            "AWS::AccountId": ACCOUNT,
+            "AWS::NoValue": NO_VALUE,
+            "AWS::Partition": "aws",
+            "AWS::Region": REGION,
+            "AWS::StackName": name,
+        }
+        for rule in self._template.get("Rules", {}).values():
+            if self._resolve(rule["RuleCondition"]):
+                for each in rule["Assertions"]:
+                    assert self._resolve(each["Assert"]), each["AssertDescription"]
+
+    def resources(self) -> list[tuple[str, Json]]:
+        """The type and the properties of each resource that would exist."""
+        shared = self._resolve(self._template.get("Globals", {}).get("Function", {}))
+        found = []
+        for resource in filter(self._exists, self._template["Resources"].values()):
+            properties = self._resolve(resource["Properties"])
+            if resource["Type"] == "AWS::Serverless::Function":
+                logging = shared["LoggingConfig"] | properties["LoggingConfig"]
+                properties = shared | properties | {"LoggingConfig": logging}
+            found.append((resource["Type"], properties))
+        return found
+
+    def exports(self) -> Json:
+        outputs = filter(self._exists, self._template["Outputs"].values())
+        exported = [self._resolve(each) for each in outputs if "Export" in each]
+        return {each["Export"]["Name"]: each["Value"] for each in exported}
+
+    def _exists(self, part: Json) -> bool:
+        return "Condition" not in part or bool(self._call("Condition", part["Condition"]))
+
+    def _resolve(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [value for value in map(self._resolve, node) if value is not NO_VALUE]
+        if not isinstance(node, dict):
+            return node
+        if len(node) == 1:
+            [(key, argument)] = node.items()
+            if key in ("Ref", "Condition") or key.startswith("Fn::"):
+                return self._call(key.removeprefix("Fn::"), argument)
+        resolved = {key: self._resolve(value) for key, value in node.items()}
+        return {key: value for key, value in resolved.items() if value is not NO_VALUE}
+
+    def _call(self, function: str, argument: Any) -> Any:
+        if function == "If":
+            return self._resolve(argument[1 if self._call("Condition", argument[0]) else 2])
+        match function, self._resolve(argument):
+            case "Condition", name:
+                return self._resolve(self._template["Conditions"][name])
+            case "Equals", [left, right]:
+                return left == right
+            case "Not", [value]:
+                return not value
+            case "And", values:
+                return all(values)
+            case "Or", values:
+                return any(values)
+            case "Join", [separator, values]:
+                return separator.join(values)
+            case "Split", [separator, text]:
+                return text.split(separator)
+            case "Ref", name:
+                return self._lookup(name)
+            case "GetAtt", parts:
+                return self._lookup(".".join(parts))
+            case "ImportValue", name:
+                return self._imports[name]
+            case "Sub", str(text):
+                return self._substitute(text, {})
+            case "Sub", [text, given]:
+                return self._substitute(text, given)
+        raise NotImplementedError(f"{function} {argument}")
+
+    def _substitute(self, text: str, given: Json) -> str:
+        def value(name: re.Match[str]) -> str:
+            return str(given[name[1]] if name[1] in given else self._lookup(name[1]))
+
+        return re.sub(r"\$\{([^}]+)\}", value, text)
+
+    def _lookup(self, reference: str) -> Any:
+        if reference in self._values:
+            return self._values[reference]
+        logical, _, attribute = reference.partition(".")
+        resource = self._template["Resources"][logical]
+        assert self._exists(resource), f"{logical} is referred to, and its condition is false"
+        key, arn = NAMING[resource["Type"]]
+        name = self._resolve(resource["Properties"][key]) if key else logical
+        if attribute == "Arn" or resource["Type"] == "AWS::SNS::Topic":
+            return arn.format(place=f"{REGION}:{ACCOUNT}", name=name)
+        return name

@@ -1,0 +1,1 @@
+"""Brings both templates to one form, so that they can be compared."""

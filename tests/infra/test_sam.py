@@ -1,0 +1,124 @@
+"""Whatever its parameters, the SAM template's rules and policy are those that its settings need."""
+
+import json
+
+import pytest
+import yaml
+
+from bed import events
+from bed.functions.service import Functions
+from bed.permissions import iam
+from bed.permissions.needs import NAME, needs
+from infra.cloudformation import Stack
+from infra.outline.facts import of_needs
+from infra.outline.sam import of_sam
+
+ACCOUNT = "us-east-1:123456789012"
+NOTHING = {
+    "LifecycleHooks": "",
+    "LoadBalancers": "false",
+    "Fencing": "false",
+    "SpotInterruptionResponse": "ignore",
+    "RebalanceResponse": "ignore",
+    "MaintenanceResponse": "ignore",
+}
+# Each is tried alone, so that no other feature's permissions cover for it.
+FEATURES = [
+    {},
+    {"LifecycleHooks": "*-drain,usher-*"},
+    {"LoadBalancers": "true"},
+    {"LoadBalancers": "true", "LoadBalancerTags": "team=web,example.com/tier=1"},
+    {"SpotInterruptionResponse": "cordon"},
+    {"RebalanceResponse": "drain"},
+    {"MaintenanceResponse": "avoid"},
+    *(
+        {"Gates": f"[{{taint: example.com/gate, until: [{condition}]}}]"}
+        for condition in ("node-ready", "elastic-ip", "node-reports-address", "status-checks")
+    ),
+    {"AddressTags": "pool=egress,zone=1", "AddressInstanceTags": "role=egress,spot=false"},
+    {"Fencing": "true", "Repair": "true", "RepairOptions": "max_unhealthy: 10%"},
+    {"TaintsFromGroupTags": "true", "PoolTaintOptions": "pools: [{node_labels: {pool: gpu}}]"},
+    {"NodeSelector": "pool in (a, b),!spare", "ArrivalOptions": "timeout: 10m"},
+    {"ForceAtDeadline": "true", "DepartureOptions": "timeout: 30m, on_timeout: hold"},
+    {"Endpoint": "https://cluster.invalid", "CertificateAuthority": "bWFkZSB1cA=="},
+    {"TopicArn": f"arn:aws:sns:{ACCOUNT}:ops"},
+]
+SECRET = {
+    "KubeconfigSecret": f"arn:aws:secretsmanager:{ACCOUNT}:secret:kubeconfig-AbCdEf",
+    "CreateAccessEntry": "false",
+}
+EVERYTHING = {key: value for feature in FEATURES for key, value in feature.items()}
+CASES = [
+    *(NOTHING | each for each in (*FEATURES, SECRET)),
+    EVERYTHING,
+    EVERYTHING | {"DryRun": "true"},
+]
+
+
+def stack(parameters):
+    return Stack(NAME, {"Cluster": "bed"} | parameters)
+
+
+def settings_of(resources):
+    function = next(it for kind, it in resources if kind == "AWS::Serverless::Function")
+    return function["Environment"]["Variables"]["USHER_CONFIG"]
+
+
+def refusal(settings):
+    """What a function says of the settings, given an event that makes it call nothing."""
+    functions = Functions({"USHER_CONFIG": settings, "AWS_EC2_METADATA_DISABLED": "true"})
+    try:
+        event = events.state_change("i-0123456789abcdef0", "pending")
+        return functions.start("instance-launch", event).finished().error
+    finally:
+        functions.stop()
+
+
+def label(parameters):
+    return ",".join(key for key, value in parameters.items() if value != NOTHING.get(key))[-40:]
+
+
+@pytest.mark.parametrize("parameters", CASES, ids=label)
+def test_terraform_derives_the_same_rules_and_policy_from_the_settings(parameters):
+    resources = stack(parameters).resources()
+    settings = settings_of(resources)
+    needed = needs(yaml.safe_load(settings))
+
+    ours, theirs = of_sam(resources), of_needs(needed.rules, needed.statements, NAME)
+
+    assert refusal(settings) is None
+    assert ours["rule"] == theirs["rule"]
+    assert ours["role policy"] == theirs["role policy"]
+
+
+def test_options_cannot_override_a_parameter_that_permissions_follow():
+    settings = settings_of(stack({"RepairOptions": "enabled: true"}).resources())
+
+    assert refusal(settings)["errorType"] == "BadSettings"
+
+
+@pytest.mark.parametrize("parameters", [{"DryRun": "true"}, {"LifecycleHooks": "other-*"}])
+def test_hooks_cannot_be_deployed_where_nothing_would_complete_them(parameters):
+    given = {"UsherStack": NAME, "Group": "workers"}
+
+    with pytest.raises(KeyError, match="hook-role"):
+        Stack("hooks", given, "hooks.yaml", stack(parameters).exports()).resources()
+
+
+def test_a_dry_run_may_only_read_log_and_use_its_queues():
+    settings = yaml.safe_load(settings_of(stack(EVERYTHING | {"DryRun": "true"}).resources()))
+    needed = needs(settings)
+
+    writes = {it for it in iam.actions(needed.statements) if ":Describe" not in it}
+    assert {it.partition(":")[0] for it in writes} == {"logs", "sqs"}
+    assert needed.rbac_files == ["rbac/read.yaml", "rbac/fencing.yaml"]
+
+
+def test_the_policy_fits_iams_limit_with_the_longest_cluster_name():
+    parameters = EVERYTHING | {"Cluster": "x" * 100, "SubnetIds": "s", "SecurityGroupIds": "g"}
+    resources = Stack("x" * 43, parameters).resources()
+    [role] = [it for kind, it in resources if kind == "AWS::IAM::Role"]
+
+    documents = [policy["PolicyDocument"] for policy in role["Policies"]]
+    text = "".join(it if isinstance(it, str) else json.dumps(it) for it in documents)
+    assert len("".join(text.split())) < 10_240
