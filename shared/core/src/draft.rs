@@ -29,9 +29,15 @@ impl<'a> Draft<'a> {
         let (taints, cordoned) = (node.taints.clone(), node.unschedulable);
         let mut draft = Self { node, stored, edits: NodePatch::default(), taints, cordoned, record };
         // A mark that another writer has given a value of its own is theirs from then on.
-        let mut marks = std::mem::take(&mut draft.record.marks);
-        marks.retain(|holding| draft.occupant(&holding.mark).is_none_or(|is_same| is_same));
-        draft.record.marks = marks;
+        for holding in std::mem::take(&mut draft.record.marks) {
+            let is_taken_over = draft.occupant(&holding.mark) == Some(false);
+            // Only a forged record lists a mark twice, so that one holder's letting go would undo another's.
+            match draft.record.marks.iter_mut().find(|known| known.mark == holding.mark) {
+                Some(known) => known.holders.extend(holding.holders),
+                None if is_taken_over => {}
+                None => draft.record.marks.push(holding),
+            }
+        }
         draft
     }
 

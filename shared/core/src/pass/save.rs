@@ -3,6 +3,7 @@
 use super::Pass;
 use super::calls::Lane;
 use crate::model::{Node, NodePatch};
+use crate::names::{self, DISRUPTED, EXCLUDE_FROM_BALANCERS, OUT_OF_SERVICE};
 use crate::ports::{Answer, Fault};
 use crate::record::Record;
 use crate::report::{Kind, Report};
@@ -37,7 +38,9 @@ impl Pass<'_> {
         }
         if self.env.settings.dry_run {
             // Changes to the record alone come several times in a pass, and say nothing to a reader.
-            if !(NodePatch { annotations: [].into(), ..patch.clone() }).is_empty() {
+            let mut shown = patch.clone();
+            shown.annotations.retain(|key, _| key != names::STATE && key != names::SPARE_STATE);
+            if !shown.is_empty() {
                 reports.push(Report::new(Kind::WouldWrite, format!("would patch the Node: {}", patch.describe(node))));
             }
             node.apply(patch);
@@ -79,7 +82,6 @@ impl Pass<'_> {
 }
 
 fn adds_marks(patch: &NodePatch, node: &Node) -> bool {
-    use crate::names::{DISRUPTED, EXCLUDE_FROM_BALANCERS, OUT_OF_SERVICE};
     let mut new_taints = patch.taints.iter().flatten().filter(|taint| !node.taints.contains(taint));
     !patch.annotations.is_empty()
         && (new_taints.any(|taint| [DISRUPTED, OUT_OF_SERVICE].contains(&taint.key.as_str()))

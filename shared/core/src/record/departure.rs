@@ -68,6 +68,9 @@ pub struct Drain {
     pub released: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ledger: Ledger,
+    /// When to search the groups once more, since this drain began while an earlier one was being undone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recheck: Option<Time>,
     /// When its pods and volumes were gone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub emptied: Option<Time>,

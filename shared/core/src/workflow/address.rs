@@ -51,6 +51,13 @@ pub fn is_leaving(draft: &Draft<'_>) -> bool {
     draft.record.departure.closing_reasons().any(|reason| reason != Reason::AddressLost)
 }
 
+/// EC2 says, in this pass, that the instance holds no address that counts.
+pub fn is_seen_without(cx: &mut Context<'_>) -> bool {
+    let (Some(instance), Some(addresses)) = (cx.instance(), cx.addresses()) else { return false };
+    let pool = cx.settings.arrival.pool_of(instance);
+    !addresses.iter().any(|it| it.instance.as_ref() == Some(&instance.id) && pool.is_none_or(|pool| pool.has(it)))
+}
+
 pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) -> Holding {
     let arrival = &cx.settings.arrival;
     let is_gated =

@@ -45,7 +45,8 @@ pub fn plan(
         if !draft.has_taint(&gate.taint) {
             continue;
         }
-        if draft.record.departure.is_departing() {
+        // The taint counts too: a kubelet can destroy the record, but not that.
+        if draft.record.departure.is_departing() || draft.taint(names::DISRUPTED, Effect::NoSchedule).is_some() {
             cx.note(Kind::Waiting, format!("gate {} stays shut while the node is departing", gate.taint));
             gates = Gates { shut: true, only_for_address: false };
             continue;

@@ -66,7 +66,7 @@ fn of_machine(world: &World, machine: &Machine) -> Verdict {
         let has_free = world.addresses.iter().rev().skip(1).any(usher_core::model::Address::is_free);
         require(!has_free || is_unseen, "waits while the pool has a free address")?;
         require(
-            machine.has_taint(GATE) || machine.has_taint(names::NO_ADDRESS) || is_unseen,
+            machine.has_taint(GATE) || machine.has_taint(names::NO_ADDRESS) || !is_lost,
             "has no address and is open",
         )?;
         if is_lost && world.settings.arrival.on_address_lost == usher_core::settings::OnAddressLost::Drain {

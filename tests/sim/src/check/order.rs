@@ -34,6 +34,10 @@ pub fn eviction(world: &World, machine: &Machine, pod: &Pod) -> Result<(), Viola
         return Ok(());
     }
     require(machine.node.as_ref().is_some_and(|node| node.unschedulable), 6, "before the cordon")?;
+    // A machine that is going down has a deadline in the past, so its pods wait for no other pass's turn.
+    if !machine.instance.is_running() {
+        return Ok(());
+    }
     // Only the first machine is ever a group's last healthy target: the other cluster's serves in the other group.
     let may_be_last = machine.index == 0 || !world.machines.iter().any(|it| !it.is_ours() && it.is_alive());
     let was_last = world.machines.iter().any(|it| !it.is_ours() && it.past.was_doomed || it.is_sick);

@@ -48,7 +48,7 @@ impl World {
                 self.enter(index, InstanceState::Stopping);
             }
             Step::Start if machine.instance.state == InstanceState::Stopped => {
-                self.enter(index, InstanceState::Pending)
+                self.enter(index, InstanceState::Pending);
             }
             Step::Terminate if machine.exists && !machine.instance.state.is_final() => {
                 self.enter(index, InstanceState::ShuttingDown);
@@ -176,7 +176,7 @@ impl Machine {
                 node.annotations.insert(names::STATE.to_owned(), "{\"version\": 1, \"marks\": 7".to_owned());
             }
             Edit::ForgeLabel => {
-                _ = node.labels.insert(names::INSTANCE_ID.to_owned(), format!("i-{:08x}", self.index + 1))
+                _ = node.labels.insert(names::INSTANCE_ID.to_owned(), format!("i-{:08x}", self.index + 1));
             }
         }
         past.was_doomed |= edit == Edit::AutoscalerTakes;

@@ -15,6 +15,8 @@ use crate::time::Time;
 
 /// Groups in hand at once. More would only be throttled.
 const WIDTH: usize = 4;
+/// A longer ledger is checked against the list of groups: a kubelet could invent entries to use up others' calls.
+const BELIEVED: usize = 20;
 
 impl Pass<'_> {
     /// Works until `until`. Returns whether all that was to be done is done.
@@ -24,8 +26,15 @@ impl Pass<'_> {
         departing: &BTreeSet<InstanceId>,
         until: Time,
     ) -> bool {
-        let is_searching = leavers.values().any(|leaver| !leaver.ledger.surveyed);
+        let is_searching =
+            leavers.values().any(|leaver| !leaver.ledger.surveyed || leaver.ledger.remaining().count() > BELIEVED);
         let in_scope = if is_searching { self.groups_in_scope(until).await.ok() } else { None };
+        if let Some(groups) = in_scope.as_ref().map(BTreeSet::from_iter) {
+            let entries = leavers.values_mut().flat_map(|leaver| &mut leaver.ledger.targets);
+            for entry in entries.filter(|entry| !groups.contains(&entry.group)) {
+                entry.standing = Standing::Gone;
+            }
+        }
         let digests: Vec<(&String, String)> =
             in_scope.iter().flatten().map(|group| (group, Ledger::digest(group))).collect();
         let agenda = self.agenda(leavers, &digests);

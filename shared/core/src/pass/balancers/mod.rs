@@ -13,9 +13,10 @@ use super::{Case, Pass};
 use crate::facts::Need;
 use crate::model::InstanceId;
 use crate::names;
+use crate::notice::Cause;
 use crate::plan::Want;
 use crate::ports::Freshness;
-use crate::record::{Drain, Ledger};
+use crate::record::{Departure, Drain, Ledger};
 use crate::report::{Kind, Report};
 use crate::selector::Selector;
 use crate::subject::{Subject, spared};
@@ -30,6 +31,7 @@ const SHORTEST_SLICE: Duration = seconds(2);
 /// Kept back from the pass's time, to record the result and evict.
 const RESERVE: Duration = seconds(2);
 const RESERVE_PER_NODE: Duration = Duration::from_millis(4);
+const FRESH: Duration = seconds(2);
 const SAVE_ATTEMPTS: usize = 4;
 
 /// A departing instance, as the step sees it.
@@ -57,7 +59,12 @@ impl Pass<'_> {
         self.env.memory.expire(self.now());
         self.facts.registered.clear();
         let mut others = self.other_marked_nodes(cases).await;
-        let unread = others.iter().map(|other| &other.instance).filter(|id| !self.facts.instances.contains_key(id));
+        // Deregistration is not conditional, so it rests on no old read: the instance may have been started since.
+        let may_return = |departure: &Departure| departure.drain.is_some() && !departure.terminates();
+        let own = cases.iter().filter(|case| may_return(&case.plan.record.departure)).map(|case| &case.subject);
+        let is_old =
+            |id: &&InstanceId| self.facts.instances_read.get(id).is_none_or(|read| self.now().since(*read) > FRESH);
+        let unread = own.chain(&others).map(|subject| &subject.instance).filter(is_old);
         self.read(unread.cloned().map(Need::Instance).collect()).await;
 
         let own = cases.iter().map(|case| (&case.subject, case.plan.balancers != Want::Nothing));
@@ -70,7 +77,11 @@ impl Pass<'_> {
             let is_due = self.facts.instance(&subject.instance).is_some_and(|instance| {
                 instance.belongs_to(&self.env.settings.cluster) && is_still_draining(&departure, instance, self.now())
             });
-            let is_served = subject.node().is_none_or(|node| spared(node, self.env.settings).is_none());
+            let is_served = match subject.node() {
+                Some(node) => spared(node, self.env.settings).is_none(),
+                // The ledger is then in a notice, and one that only asks for a look may expire before it is used.
+                None => subject.notices.iter().any(|notice| notice.cause != Cause::Check),
+            };
             if is_due && is_served && subject.speaks_for_instance() && (is_watched || drain.is_deregistering()) {
                 let must_record = !departure.terminates() && !self.env.settings.dry_run;
                 let recorded = must_record.then(|| subject.durable_record().departure.drain.unwrap_or_default().ledger);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::draft::Draft;
 use crate::facts::{Admission, Limit};
-use crate::model::{Instance, Lifecycle};
+use crate::model::{Instance, InstanceState, Lifecycle};
 use crate::names;
 use crate::notice::{Cause, Notice};
 use crate::pass::Role;
@@ -13,6 +13,7 @@ use crate::record::{Departure, Reason, Warning};
 use crate::report::{Kind, Report};
 use crate::settings::{OnAddressLost, Response};
 use crate::time::{Time, minutes, seconds};
+use crate::workflow::address;
 
 /// A spot warning this young marks its Node before EC2 is asked.
 const WARNING_LIFE: Duration = seconds(120);
@@ -50,7 +51,9 @@ pub fn update(cx: &mut Context<'_>, draft: &Draft<'_>, departure: &mut Departure
         let is_taken = names::OTHER_DRAINERS.iter().any(|key| draft.has_taint(key));
         follow(departure, Reason::OtherDrainer, is_taken, cx.now);
         let lost = draft.record.arrival.lost.filter(|_| cx.settings.arrival.on_address_lost == OnAddressLost::Drain);
-        follow(departure, Reason::AddressLost, lost.is_some_and(|lost| cx.now >= lost + ADDRESS_GRACE), cx.now);
+        let is_lost = lost.is_some_and(|lost| cx.now >= lost + ADDRESS_GRACE)
+            && (departure.causes.contains_key(&Reason::AddressLost) || address::is_seen_without(cx));
+        follow(departure, Reason::AddressLost, is_lost, cx.now);
         maintenance(cx, departure);
     }
     restarted
@@ -58,9 +61,11 @@ pub fn update(cx: &mut Context<'_>, draft: &Draft<'_>, departure: &mut Departure
 
 /// Whether a recorded drain is about the instance as it runs now.
 pub fn is_still_draining(departure: &Departure, instance: &Instance, now: Time) -> bool {
-    departure.draining_causes().any(|(reason, cause)| {
-        !is_of_earlier_run(reason, cause, instance) && !is_reprieved(reason, cause, instance, now)
-    })
+    // One that is starting keeps its marks until it runs, but it is too late to take it out of anything.
+    instance.state != InstanceState::Pending
+        && departure.draining_causes().any(|(reason, cause)| {
+            !is_of_earlier_run(reason, cause, instance) && !is_reprieved(reason, cause, instance, now)
+        })
 }
 
 fn is_of_earlier_run(reason: Reason, cause: &Warning, instance: &Instance) -> bool {

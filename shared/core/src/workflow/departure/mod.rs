@@ -39,20 +39,16 @@ pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
 fn depart(cx: &mut Context<'_>, draft: &mut Draft<'_>, departure: &mut Departure, timing: &Timing, restarted: bool) {
     let mut drain = match departure.drain.take() {
         Some(drain) if drain.returning.is_none() && !restarted => drain,
-        earlier => {
-            let mut drain = Drain { marked: cx.now, ..Drain::default() };
-            if let Some(earlier) = earlier {
-                drain.released = earlier.released && earlier.returning.is_none();
-                drain.ledger.remember(&earlier.ledger);
-            }
-            drain
-        }
+        Some(earlier) => restore::interrupt(earlier, cx.now),
+        None => Drain { marked: cx.now, ..Drain::default() },
     };
     drain.marked = drain.marked.min(cx.now);
-    // This pass was undoing an earlier departure when this one began.
-    if cx.round.facts.registered.contains(&cx.subject.instance) {
+    // This pass, or another, was undoing an earlier departure when this one began.
+    if drain.recheck.take_if(|due| cx.now >= *due).is_some() || cx.round.facts.registered.contains(&cx.subject.instance)
+    {
         drain.ledger.search_again();
     }
+    drain.recheck.inspect(|due| cx.again_at(*due));
     drain::release(cx, &mut drain, timing);
     departure.drain = Some(drain.clone());
     mark(cx, draft, departure);

@@ -1,23 +1,43 @@
 //! Coming back: once our marks are off the Node, its targets are registered again, and the record goes last.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::facts::Tried;
 use crate::model::{Pairs, has_all, names_cluster};
 use crate::plan::{Action, Context, POLL};
-use crate::record::{Drain, Entry};
+use crate::record::{Drain, Entry, Standing};
 use crate::report::{Kind, Report};
 use crate::settings::Settings;
 use crate::text::list;
+use crate::time::{Time, seconds};
 
+/// Longer than a pass lives. ELB has no conditional write, so only time ends a race with another pass.
+const STRAGGLERS: Duration = seconds(20);
 /// How the AWS Load Balancer Controller tags its groups.
 const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
+
+/// A drain that begins before an earlier one is undone owes that one's targets too.
+pub fn interrupt(mut earlier: Drain, now: Time) -> Drain {
+    for entry in earlier.ledger.targets.iter_mut().filter(|_| earlier.released) {
+        (entry.standing, entry.last) = (Standing::Gone, false);
+    }
+    earlier.ledger.search_again();
+    Drain {
+        marked: now,
+        released: earlier.released && earlier.returning.is_none(),
+        ledger: earlier.ledger,
+        recheck: earlier.returning.map(|_| now + STRAGGLERS),
+        ..Drain::default()
+    }
+}
 
 /// Returns the drain for as long as it must be remembered.
 pub fn plan(cx: &mut Context<'_>, mut drain: Drain) -> Option<Drain> {
     let since = (*drain.returning.get_or_insert(cx.now)).min(cx.now);
     let mut owed: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
-    for entry in drain.ledger.targets.iter().filter(|entry| drain.released && !entry.foreign) {
+    let may_have_left = |entry: &Entry| drain.released || entry.standing != Standing::Registered;
+    for entry in drain.ledger.targets.iter().filter(|entry| !entry.foreign && may_have_left(entry)) {
         owed.entry(&entry.group).or_default().push(entry);
     }
     let (mut pending, mut refused) = (Vec::new(), Vec::new());
@@ -32,6 +52,12 @@ pub fn plan(cx: &mut Context<'_>, mut drain: Drain) -> Option<Drain> {
     if !pending.is_empty() && cx.now < since + cx.settings.departure.timeout.0 {
         cx.waiting(format_args!("its targets to be registered again: {}", labels(&pending)));
         cx.again_in(POLL);
+        return Some(drain);
+    }
+    // A step that had not yet deregistered may still do so. The targets are registered once more when it must be over.
+    if drain.released && drain.ledger.has_registered() && cx.round.began < since + STRAGGLERS {
+        cx.waiting("any deregistration that is still under way");
+        cx.again_at(since + STRAGGLERS);
         return Some(drain);
     }
     for (entries, why) in [
