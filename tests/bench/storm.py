@@ -1,4 +1,4 @@
-"""A thousand spot warnings at once, with the follow-ups running."""
+"""A thousand spot warnings at once."""
 
 import time
 from collections.abc import Iterator
@@ -29,21 +29,29 @@ def marks(rig: Rig) -> Iterator[Result]:
         rig.unmark(doomed, check=False)
         return took
 
-    before = floor()
-    with rig.deployed():
-        warnings = [events.spot_warning(instance) for instance in doomed]
-        usage = Usage(rig)
-        rig.send_all(warnings)
-        notes = usage.lines()
-        took = _all_marked(rig, len(doomed)) - usage.began
-        notes.append(f"all pods were evicted after {duration(evicted(rig, pods) - usage.began)}")
-    assert len(rig.api.items("pods")) == len(pods), "a drain has ended"
-    rig.unmark(doomed)
-    after = floor()
+    def storm(with_follow_ups: bool) -> tuple[float, list[str]]:
+        with rig.deployed():
+            if not with_follow_ups:
+                rig.aws.queue.pause()
+            warnings = [events.spot_warning(instance) for instance in doomed]
+            usage = Usage(rig)
+            rig.send_all(warnings)
+            notes = usage.lines()
+            took = _all_marked(rig, len(doomed)) - usage.began
+            if with_follow_ups:
+                last = evicted(rig, pods) - usage.began
+                notes.append(f"all pods were evicted after {duration(last)}")
+        assert len(rig.api.items("pods")) == len(pods), "a drain has ended"
+        rig.unmark(doomed)
+        return took, notes
+
+    alone, before, whole, after = storm(False), floor(), storm(True), floor()
     rig.api.delete("pods", namespace="default", gracePeriodSeconds=0)
-    notes.append(f"the floor before and after: {duration(before)}, {duration(after)}")
+    floors = f"the floor's two runs: {duration(before)}, {duration(after)}"
     name = f"Storm: {len(doomed):,} of {len(rig.fleet):,} Nodes marked"
-    yield compared(name, took, "GETs and PATCHes", (before + after) / 2, 3, notes)
+    for variant, (took, notes) in (("", whole), (", queue paused", alone)):
+        floor_time = (before + after) / 2
+        yield compared(name + variant, took, "GETs and PATCHes", floor_time, 3, [*notes, floors])
 
 
 def balancers(rig: Rig) -> Iterator[Result]:
