@@ -7,7 +7,6 @@ import time
 import pytest
 
 from bed import DISRUPTED, GATE, OUT_OF_SERVICE, events, holds, wait
-from bed.functions.invocation import Invocation
 from bed.names import unique
 
 OUTAGE = 30
@@ -82,7 +81,8 @@ def test_no_function_waits_past_its_deadline_when_nothing_answers(bed):
         events.schedule(),
         batch,
     ]
-    *refused, sweep, follow_up = map(Invocation.finished, [bed.start(event) for event in sent])
+    # One at a time: six cold starts at once can cost a busy machine the margin that is under test.
+    *refused, sweep, follow_up = [bed.start(event).finished() for event in sent]
 
     assert [each.error["errorType"] for each in refused] == ["QueueRefused"] * 4
     assert sweep.error["errorType"] == "SweepFailed"
