@@ -187,6 +187,8 @@ impl Record {
             self.departure.causes.entry(*reason).or_insert_with(|| warning.clone());
         }
         match (&mut self.departure.drain, &carried.departure.drain) {
+            // What was found out for an earlier drain says nothing of where the instance is now.
+            (Some(ours), Some(theirs)) if theirs.marked < ours.marked => ours.ledger.remember(&theirs.ledger),
             (Some(ours), Some(theirs)) => {
                 ours.released |= theirs.released;
                 ours.ledger.absorb(&theirs.ledger);

@@ -176,11 +176,17 @@ impl Machine {
         });
     }
 
-    /// Binds a pod. Its volume is named as it is.
+    /// Binds a pod. Its volume is named as it is. One machine has none, since volumes outlast pods and would hide them.
     pub fn schedule(&mut self, now: Time) {
         let Some(node) = &self.node else { return };
         let name = format!("app-{}-{}", self.index, now.millis() / 1000 % 10_000);
-        self.attachments.push(Attachment { name: name.clone(), node: node.name.clone(), volume: Some(name.clone()) });
+        if self.index != 3 {
+            self.attachments.push(Attachment {
+                name: name.clone(),
+                node: node.name.clone(),
+                volume: Some(name.clone()),
+            });
+        }
         let (uid, claims) = (name.clone(), vec![name.clone()]);
         self.pods.push(Pod { name, uid, claims, created: now, grace: seconds(6), ..Pod::default() });
     }

@@ -115,7 +115,8 @@ fn admit(cx: &mut Context<'_>, departure: &mut Departure, notice: &Notice) -> bo
         return false;
     }
     let needs = cx.plan.needs.len();
-    if is_over(cx, reason, &warning, departure.causes.contains_key(&reason)) {
+    let is_of_past = cx.instance().is_some_and(|instance| instance.launched > notice.at);
+    if is_of_past || is_over(cx, reason, &warning, departure.causes.contains_key(&reason)) {
         cx.note(Kind::Ignored, format!("the {reason} notice of {} is out of date", notice.at));
         return true;
     }
