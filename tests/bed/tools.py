@@ -38,6 +38,7 @@ TOOLSETS = {
     "sam": Toolset(("sam",), pypi=("aws-sam-cli==1.170.0",)),
     "authenticator": Toolset(("aws-iam-authenticator",), conda=("aws-iam-authenticator==1.11.5",)),
     "faketime": Toolset((), conda=("libfaketime==0.9.8",)),
+    "cargo-deny": Toolset(("cargo-deny",), conda=("cargo-deny==0.19.0",)),
     "cargo-lambda": Toolset(("cargo-lambda",), pypi=("cargo-lambda==1.9.2", "ziglang==0.17.1")),
 }
 
