@@ -32,7 +32,7 @@ pub fn taint_key(key: &str) -> Result<(), String> {
 
 pub fn settings(settings: &Settings) -> Verdict {
     let is_name = !settings.cluster.is_empty() && settings.cluster.chars().all(|c| c.is_ascii_graphic() && c != '*');
-    require(is_name, "cluster", "must be the cluster's name, without spaces or wildcards")?;
+    require(is_name, "cluster", "must be the cluster's name, in ASCII, without spaces or wildcards")?;
     for (key, span) in [
         ("arrival.timeout", settings.arrival.timeout),
         ("departure.timeout", settings.departure.timeout),

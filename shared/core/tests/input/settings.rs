@@ -37,6 +37,8 @@ fn other_spellings_of_the_same_settings_make_no_difference() {
             "kubernetes":{"endpoint":""},"notifications":{"topic_arn":null}}"#,
         "{\n\t\"cluster\": \"prod\",\n\t\"dry_run\": true,\n\t\"departure\": {\"timeout\": 90},\n\t\"repair\": {\"max_at_once\": 2.0}\n}",
         "---\n# ours\n\"cluster\": 'prod' # name\ndry_run: Yes\narrival:\ndeparture: {timeout: 1m30s}\nrepair: {max_at_once: 2}\n...\n",
+        "// ours\n{\n  // for now\n  \"dry_run\": true, \"cluster\": \"prod\",\n  \"departure\": {\"timeout\": 90}, \"repair\": {\"max_at_once\": 2},\n}",
+        "cluster:\u{a0}prod\ndry_run: true\ndeparture:\n\u{a0}\u{a0}timeout:\u{a0}90\nrepair: {max_at_once: 2}",
         "cluster: prod\ndry_run: True\ndeparture: {timeout: 1 min 30 seconds}\nrepair: {<<: {max_at_once: 2}}",
         "cluster: prod\ndry_run: on\ndeparture: {timeout: 1.5M}\nrepair: {max_at_once: ' 2'}",
     ] {
