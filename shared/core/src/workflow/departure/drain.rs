@@ -18,8 +18,6 @@ use crate::workflow::hook;
 const SETTLING: Duration = seconds(2);
 /// A notice from the sweep lives a minute, and must finish its wait for a Node within that.
 const SWEEP_JOIN_WAIT: Duration = seconds(45);
-/// How long pods that are due at once wait for another pass's load-balancer step.
-const OTHERS_STEP: Duration = seconds(1);
 /// The longest between looks while only connection draining is awaited.
 const IDLE_POLL: Duration = seconds(30);
 /// This near to a deadline, a drain that has timed out is watched again.
@@ -104,9 +102,8 @@ pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timi
     is_done
 }
 
-/// The step may be this pass's, or that of another which had the turn when the Node was marked.
 fn step_comes_first(cx: &Context<'_>, drain: &Drain) -> bool {
-    (cx.round.balancers_ahead || cx.round.began < drain.marked + OTHERS_STEP) && drain.owes_deregistration()
+    cx.round.balancers_ahead && drain.owes_deregistration()
 }
 
 /// Past the timeout the sweep looks once a minute, which is too seldom only just before a deadline or a last moment.
