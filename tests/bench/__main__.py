@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 import zipfile
@@ -19,6 +20,10 @@ from bench.rig import Rig
 MEGABYTE = 1 << 20
 MEMORY_LIMIT = 128 * MEGABYTE
 ARCHITECTURE = "arm64" if os.uname().machine == "aarch64" else "x86_64"
+OLD_ETCD = (
+    "With this etcd, a list of one node's pods reads every pod in the cluster, and at full scale\n"
+    "`drain` and `storm` overload the API server. Give --etcd version 3.5.13 or later."
+)
 
 # Each with the sizes of cluster that it runs at.
 MEASURES: dict[str, tuple[Callable[[Rig], Iterator[Result]], tuple[int, ...]]] = {
@@ -45,8 +50,10 @@ def unpack(folder: Path) -> Iterator[Result]:
     os.environ["USHER_BIN_DIR"] = str(folder)
 
 
-def measure(names: list[str], scale: float) -> Iterator[Result]:
-    with Rig(scale) as rig:
+def measure(names: list[str], scale: float, etcd: Path | None) -> Iterator[Result]:
+    with Rig(scale, etcd) as rig:
+        if not rig.lists_from_cache():
+            print(OLD_ETCD, file=sys.stderr)
         for size in sorted({size for name in names for size in MEASURES[name][1]}):
             rig.grow(rig.scaled(size))
             for run, sizes in (MEASURES[name] for name in names):
@@ -63,7 +70,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"{', '.join(MEASURES)}; all by default")
     parser.add_argument("--scale", type=float, default=1, help="shrinks every size, for a trial")
+    parser.add_argument("--etcd", type=Path, help="an etcd to run in place of the bed's")
     arguments = parser.parse_args()
+    etcd = arguments.etcd and arguments.etcd.resolve()
+    if etcd and not etcd.is_file():
+        parser.error(f"no such program: {etcd}")
     if unknown := set(arguments.measures) - set(MEASURES):
         parser.error(f"no such measure: {', '.join(sorted(unknown))}")
     if not 0 < arguments.scale <= 1:
@@ -71,7 +82,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="usher-bench-") as folder:
         zips = [] if os.environ.get("USHER_BIN_DIR") else list(unpack(Path(folder)))
         began, results = time.monotonic(), []
-        for result in measure(arguments.measures or list(MEASURES), arguments.scale):
+        for result in measure(arguments.measures or list(MEASURES), arguments.scale, etcd):
             results.append(result)
             heading = f"[{time.monotonic() - began:.0f} s] {result.row()}"
             print(heading, *result.notes, sep="\n    ", flush=True)

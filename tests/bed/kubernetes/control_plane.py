@@ -50,7 +50,8 @@ class ControlPlane:
             self.url, self.certificate, {"Authorization": f"Bearer {self._admin_token}"}
         )
         self.admin_kubeconfig = folder / "admin.kubeconfig"
-        # More flags for the API server, to be set before `start`.
+        # To be set before `start`: programs in place of the pinned ones, and more flags.
+        self.programs: dict[str, Path] = {}
         self.api_server_flags: list[str] = []
 
     def start(self, controllers: bool) -> None:
@@ -166,7 +167,7 @@ class ControlPlane:
     def _run(self, name: str, *arguments: str) -> None:
         with (self.folder / f"{name}.log").open("wb") as log:
             self._processes[name] = subprocess.Popen(
-                [tools.program(name), *arguments],
+                [self.programs.get(name) or tools.program(name), *arguments],
                 cwd=self.folder,
                 # Less garbage collection leaves more of a small machine to the functions.
                 env={"GOGC": "200"},
