@@ -20,7 +20,7 @@ use crate::response::{ItemFailure, Response};
 use crate::{Function, telemetry};
 
 /// Kept back from the invocation, to return the response.
-const FAREWELL: Duration = Duration::from_millis(300);
+const FAREWELL: Duration = Duration::from_millis(700);
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {

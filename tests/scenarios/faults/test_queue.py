@@ -75,7 +75,8 @@ def test_a_refused_message_does_not_multiply_the_others(bed):
 
 
 def test_bad_messages_hold_up_no_other_and_end_whole_among_the_dead_letters(bed):
-    bed.queue.visibility_timeout, bed.queue.max_receives = 1, 2
+    # Longer than the batch takes, or the good message would come again as well.
+    bed.queue.visibility_timeout, bed.queue.max_receives = 6, 2
     node, bystander = bed.node(), bed.node()
     nameless = events.spot_warning(bystander) | {"detail": {"instance-action": "terminate"}}
     reasons = {
