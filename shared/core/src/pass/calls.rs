@@ -16,8 +16,8 @@ use crate::time::{Time, seconds};
 const CALL_LIMIT: Duration = seconds(3);
 /// For a page of hundreds of Nodes or instances.
 const PAGE_LIMIT: Duration = seconds(10);
-/// Calls in flight at once.
-const WIDTH: usize = 32;
+/// Calls in flight at once. Ten passes run side by side, and more would queue in the API server until they time out.
+const WIDTH: usize = 16;
 /// Distinct failures that one pass reports.
 const FAILURES_LIMIT: usize = 20;
 
