@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from bed import INSTANCE_LABEL, events
+from bed import INSTANCE_LABEL, events, wait
+from bed.kubernetes.objects import timestamp
 from bench import objects
 from bench.bare import in_parallel
 
@@ -60,6 +61,47 @@ def test_elb_calls_grow_with_groups_and_not_with_nodes(bed, nodes, empty_groups)
     assert made["elasticloadbalancing:DeregisterTargets"] == len(holding)
     # The list of groups, and the delay of each that holds a node.
     assert made.total() <= empty_groups + 3 * len(holding) + 1
+
+
+def test_a_later_leaver_is_looked_for_first_where_an_earlier_one_was(bed):
+    earlier, later, stayer = (adopted_node(bed) for _ in range(3))
+    for _ in range(20):
+        bed.target_group(stayer)
+    holding = bed.target_group(earlier, later, stayer, delay=300, name="zz-last-by-name")
+    bed.pod(earlier, linger=600)
+    bed.send(events.spot_warning(earlier))
+    wait(lambda: not holding.serves(earlier) and bed.functions.idle)
+    # Another process, which remembers no group, serves the next.
+    bed.configure(departure={"timeout": "10m"})
+    since = time.time()
+
+    bed.send(events.spot_warning(later))
+
+    wait(lambda: not holding.serves(later))
+    reads = bed.aws.calls("elasticloadbalancing:DescribeTargetHealth", since)
+    assert holding.arn in [call.parameters["TargetGroupArn"] for call in reads[:12]]
+
+
+def test_a_crowd_of_empty_nodes_looks_seldom_while_another_pass_has_the_turn(bed):
+    doomed = [adopted_node(bed) for _ in range(10)]
+    targets = bed.target_group(*doomed, bed.node())
+    bed.queue.pause()
+    for node in doomed:
+        bed.send(events.spot_warning(node))
+
+    def hold_the_turn(_):
+        spec = {"holderIdentity": "other", "renewTime": timestamp(), "leaseDurationSeconds": 12}
+        bed.api.patch("leases", "node-usher", {"spec": spec}, "kube-system")
+
+    # A node counts as empty only 2 s after its mark.
+    wait(lambda: time.time() > bed.queue.sent[-1].sent_at + 2)
+    with bed.kubernetes.faults.before("get leases", hold_the_turn):
+        bed.queue.resume()
+        assert wait(lambda: bed.queue.sent[len(doomed) :])[0].delay == 5
+
+    bed.api.patch("leases", "node-usher", {"spec": {"holderIdentity": ""}}, "kube-system")
+    bed.queue.hurry()
+    wait(lambda: not any(targets.serves(node) for node in doomed))
 
 
 def test_a_quiet_sweep_writes_nothing_and_its_calls_grow_with_pages(bed):

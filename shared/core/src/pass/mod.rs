@@ -84,6 +84,8 @@ struct Pass<'a> {
     calls: Calls<'a>,
     facts: Facts,
     slots: sweep::Slots,
+    /// Its batch is large, and another pass has the turn at the load balancers.
+    is_crowded: bool,
     outcome: Outcome,
 }
 
@@ -106,6 +108,7 @@ impl<'a> Pass<'a> {
             calls,
             facts: Facts::default(),
             slots: sweep::Slots::default(),
+            is_crowded: false,
             outcome: Outcome::default(),
         }
     }

@@ -8,7 +8,7 @@ use super::{Case, Outcome, Pass, Role};
 use crate::message::Message;
 use crate::model::InstanceId;
 use crate::notice::{Cause, Notice, is_default};
-use crate::plan::POLL;
+use crate::plan::{POLL, SLOW_POLL, Want};
 use crate::ports::{Answer, CallError, Clock, Fault, Queue};
 use crate::report::{Kind, Report};
 use crate::settings::Settings;
@@ -94,10 +94,24 @@ impl Pass<'_> {
         // A plan is a few moments old by now, which must not round its delay down a step.
         let wait =
             plan.again.map(|again| (again + Duration::from_millis(500)).since(now)).into_iter().chain(retry).min()?;
+        // Whoever has the turn serves every marked Node, and is only slowed by the looks of those that wait for it.
+        let wait = if self.is_crowded && only_awaits_step(case) { wait.max(SLOW_POLL) } else { wait };
         let is_handover = self.role == Role::Event && plan.again.is_some_and(|again| again <= now);
         let step = DELAYS.into_iter().rfind(|step| *step <= wait.as_secs());
         Some(seconds(if is_handover { 0 } else { step.unwrap_or(1) }))
     }
+}
+
+/// Its Node is marked and empty, and it has only a warning: no hook to keep alive, and no fence to put up.
+fn only_awaits_step(Case { subject, plan, is_settled, .. }: &Case) -> bool {
+    let is_empty = plan.record.departure.drain.as_ref().is_some_and(|drain| drain.emptied.is_some());
+    let is_recorded = subject.node().is_some() && subject.carried.is_none();
+    plan.balancers == Want::Deregistration
+        && *is_settled
+        && !plan.retry
+        && is_empty
+        && is_recorded
+        && subject.notices.iter().all(|notice| matches!(notice.cause, Cause::Interruption { .. }))
 }
 
 /// The notices that go on, with what this pass has learnt. Those that have expired are reported.

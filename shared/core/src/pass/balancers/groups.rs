@@ -1,6 +1,7 @@
 //! The ELB calls of the load-balancer step: one read and at most one deregistration for each group.
 
 use std::cell::RefCell;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::StreamExt;
@@ -76,7 +77,8 @@ impl Pass<'_> {
         Ok(groups)
     }
 
-    /// The groups to read: first those known to hold a leaver, then those that the most leavers wait for.
+    /// The groups to read: first those known to hold a leaver, then those that the most leavers wait for. Nodes that
+    /// leave together mostly share their groups, so those that earlier leavers searched in vain come last.
     fn agenda(&self, leavers: &Leavers, in_scope: &[(&String, String)]) -> Vec<String> {
         let now = self.now();
         let mut ranks: BTreeMap<&String, (bool, usize)> = BTreeMap::new();
@@ -94,8 +96,15 @@ impl Pass<'_> {
                 }
             }
         }
+        let ledgers = || leavers.values().map(|leaver| &leaver.ledger);
+        let fruitful: BTreeSet<&String> = ledgers().flat_map(|it| &it.targets).map(|entry| &entry.group).collect();
+        let barren: BTreeSet<&String> = in_scope
+            .iter()
+            .filter(|(group, digest)| !fruitful.contains(group) && ledgers().any(|it| it.has_searched(digest)))
+            .map(|(group, _)| *group)
+            .collect();
         let mut agenda: Vec<_> = ranks.into_iter().collect();
-        agenda.sort_by_key(|(_, rank)| std::cmp::Reverse(*rank));
+        agenda.sort_by_key(|(group, (holds_one, waiting))| Reverse((*holds_one, !barren.contains(group), *waiting)));
         agenda.into_iter().map(|(group, _)| group.clone()).collect()
     }
 

@@ -33,6 +33,8 @@ const RESERVE: Duration = seconds(2);
 const RESERVE_PER_NODE: Duration = Duration::from_millis(4);
 const FRESH: Duration = seconds(2);
 const SAVE_ATTEMPTS: usize = 4;
+/// A batch of so many Nodes is part of a storm.
+const CROWD: usize = 10;
 
 /// A departing instance, as the step sees it.
 struct Leaver {
@@ -54,6 +56,7 @@ impl Pass<'_> {
     pub(super) async fn serve_balancers(&mut self, cases: &mut [Case]) -> bool {
         let claim = self.claim_turn(self.env.deadline.min(self.now() + SLICE + RESERVE * 2)).await;
         if matches!(claim, Claim::Taken) {
+            self.is_crowded = cases.len() >= CROWD;
             return false;
         }
         self.env.memory.expire(self.now());
