@@ -153,6 +153,15 @@ impl Ledger {
         self.remember(other);
     }
 
+    /// Of two ledgers of unknown age, the one that saw a target registered is believed. If it is wrong, that costs a read.
+    pub fn doubt_gone(&mut self, other: &Self) {
+        for seen in other.targets.iter().filter(|entry| entry.standing == Standing::Registered) {
+            for entry in self.in_group(&seen.group).filter(|it| it.port == seen.port && it.standing == Standing::Gone) {
+                entry.standing = Standing::Registered;
+            }
+        }
+    }
+
     /// Adds the targets of another ledger, so that none is forgotten when the instance comes back.
     pub fn remember(&mut self, other: &Self) {
         for theirs in &other.targets {

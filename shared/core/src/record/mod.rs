@@ -192,6 +192,7 @@ impl Record {
             (Some(ours), Some(theirs)) => {
                 ours.released |= theirs.released;
                 ours.ledger.absorb(&theirs.ledger);
+                ours.ledger.doubt_gone(&theirs.ledger);
             }
             (ours @ None, theirs) => ours.clone_from(theirs),
             (Some(_), None) => {}

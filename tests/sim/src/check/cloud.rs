@@ -10,7 +10,9 @@ use crate::world::World;
 pub fn association(world: &World, id: &InstanceId, address: &Address) -> Result<(), Violation> {
     let is_pooled = address.tags.get("pool").is_some_and(|pool| pool == "egress");
     Violation::unless(is_pooled, 3, || format!("{id} was given {}, which is in no pool", address.ip))?;
-    Violation::unless(world.address_of(id).is_none(), 3, || format!("the address of {id} was replaced"))
+    // EC2 has no conditional association, and until there is a Node, overlapping passes have nowhere to agree on one.
+    let has_node = world.machines.iter().any(|machine| machine.instance.id == *id && machine.node.is_some());
+    Violation::unless(world.address_of(id).is_none() || !has_node, 3, || format!("the address of {id} was replaced"))
 }
 
 pub fn power(world: &World, index: usize, power: Power, began: Time) -> Result<(), Violation> {
