@@ -131,7 +131,9 @@ class Rig(AwsBuilders):
         pump = Pump(self.aws.queue, self.functions, CONCURRENCY)
         try:
             yield
-            failed = [each for each in self.functions.invocations if each.error and each.ended]
+            # A timeout is part of the figure: the queue delivers its batch again.
+            ended = [each for each in list(self.functions.invocations) if each.ended]
+            failed = [each for each in ended if each.error and not each.timed_out]
             assert not failed, f"{len(failed)} invocations failed: {failed[0]}"
         finally:
             self.note_peaks()

@@ -30,12 +30,17 @@ class Usage:
             call.action.partition(":")[2] + (f" ({call.error})" if call.error else "")
             for call in rig.aws.calls(since=self.began)
         )
-        invocations = Counter(each.function for each in list(rig.functions.invocations))
+        invocations = Counter(
+            each.function + (" (timed out)" if each.timed_out else "")
+            for each in list(rig.functions.invocations)
+        )
+        rig.note_peaks()
         return [
             f"CPU seconds in {took:.1f} s: " + ", ".join(f"{k} {v:.1f}" for k, v in spent.items()),
             f"Kubernetes calls: {_counts(kubernetes)}",
             f"AWS calls: {_counts(aws)}",
             f"invocations: {_counts(invocations)}",
+            "peak MB so far: " + ", ".join(f"{k} {v >> 20}" for k, v in rig.peaks.items()),
         ]
 
     def _by_process(self) -> dict[str, float]:
