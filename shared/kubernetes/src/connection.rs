@@ -8,10 +8,14 @@ use std::time::Duration;
 use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
+use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use serde_json::json;
 use tokio::sync::Mutex;
+use tower::{BoxError, ServiceBuilder};
 use usher_core::ports::{Answer, CallError, Clock, Fault};
 use usher_core::time::{Time, minutes, seconds};
 
@@ -105,13 +109,32 @@ impl Kubernetes {
         // kube would retry a 429 for minutes, and that is how a budget refuses an eviction.
         config.default_retry = false;
         config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));
-        let client = Client::try_from(config).map_err(|error| call_error(&error))?;
+        let client = client(config).map_err(|error| call_error(&error))?;
         let session = Session { client, opened: now, used: Cell::new(now), is_broken: Cell::default() };
         Ok(Rc::clone(slot.insert(Rc::new(session))))
     }
 }
 
 const USER_AGENT: &str = concat!("node-usher/", env!("CARGO_PKG_VERSION"));
+
+/// kube's own stack leaves `TCP_NODELAY` off, so a new connection's first request waits 40 ms for the acknowledgement
+/// of its TLS handshake. Most spot warnings are such a first request.
+fn client(config: Config) -> kube::Result<Client> {
+    if config.proxy_url.is_some() {
+        return Client::try_from(config);
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let http = legacy::Client::builder(TokioExecutor::new()).build(config.rustls_https_connector_with_connector(tcp)?);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(Client::new(service, config.default_namespace))
+}
 
 async fn configure(access: Access) -> Answer<Config> {
     let (kubeconfig, context) = match access {
