@@ -29,6 +29,12 @@ pub fn decode(bytes: &[u8], limit: usize) -> Result<String, TextError> {
     Ok(text.into_owned())
 }
 
+/// Empties the comment lines that people add to JSON. No JSON string spans lines, so none is touched.
+pub fn without_comments(json: &str) -> String {
+    let is_comment = |line: &str| line.trim_start().starts_with("//") || line.trim_start().starts_with('#');
+    json.split_inclusive('\n').map(|line| if is_comment(line) { "\n" } else { line }).collect()
+}
+
 /// The first few items, and how many more there are.
 pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 5;

@@ -70,7 +70,7 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// Reads a file: one JSON value, or several in a row.
     pub fn read_bytes(&self, bytes: &[u8]) -> Result<Reading, EventError> {
-        let text = text::decode(bytes, SIZE_LIMIT)?;
+        let text = text::without_comments(&text::decode(bytes, SIZE_LIMIT)?);
         let mut values = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
         let mut reading = self.read(&values.next().unwrap_or_else(|| serde_json::from_str(""))?)?;
         for value in values {

@@ -56,7 +56,7 @@ fn an_event_reads_the_same_in_every_wrapping() {
     ] {
         assert_eq!(read(wrapped.to_string()).unwrap(), read(&text).unwrap(), "{wrapped}");
     }
-    for bytes in super::as_saved(&format!("{bare:#}")) {
+    for bytes in super::as_saved(&format!("// from the console\n{bare:#}\n  # sent twice")) {
         assert_eq!(read(bytes).unwrap(), read(&text).unwrap());
     }
 }
