@@ -98,7 +98,8 @@ def test_a_volume_whose_claim_cannot_be_read_is_waited_for(bed, deny, named, soo
 def test_an_instance_is_registered_again_once_that_is_allowed(bed, deny, named, soon):
     node = bed.node()
     targets = bed.target_group(node, bed.node(), delay=0)
-    bed.send(events.spot_warning(node, action="stop"))
+    # EC2's times are whole seconds, so the restart must not fall in the warning's own.
+    bed.send(events.spot_warning(node, action="stop", ago=5))
     soon(lambda: not targets.serves(node))
     node.instance.stop()
     node.instance.start()
