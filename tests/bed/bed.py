@@ -15,23 +15,26 @@ from bed.functions.invocation import Invocation, Report
 from bed.functions.pump import Pump
 from bed.functions.service import Functions
 from bed.kubernetes import cleanup
+from bed.kubernetes.admission import Admissions
 from bed.kubernetes.control_plane import ControlPlane
 from bed.kubernetes.front import Front
 from bed.kubernetes.history import History
-from bed.kubernetes.nodes import Nodes
 from bed.kubernetes.rbac import Grant
 from bed.kubernetes.stand_ins import StandIns
-from bed.kubernetes.workloads import Workloads
+from bed.kubernetes.traffic import Traffic
+from bed.kubernetes.workloads import Workload, Workloads
 from bed.names import CLUSTER, Json
+from bed.neighbours.builders import Neighbours
+from bed.neighbours.cloud_controller import CloudController
 from bed.timeline import Timeline
 from bed.waiting import PATIENCE, wait
 
 
-class Bed(Nodes, Workloads):
+class Bed(Neighbours, Workloads, Admissions):
     """A context manager. It runs one scenario at a time, with `reset` between them.
 
-    Without `controllers` there is no controller manager, scheduler or Lease renewal, which lets
-    a small machine hold thousands of Nodes.
+    Without `controllers` there is no controller manager, scheduler, cloud controller or Lease
+    renewal, which lets a small machine hold thousands of Nodes.
     """
 
     def __init__(self, controllers: bool = True) -> None:
@@ -60,7 +63,7 @@ class Bed(Nodes, Workloads):
             self.aws = Account(self.timeline)
             stack.callback(self.aws.stop)
             self._begin()
-            stack.callback(lambda: self._pump.stop())
+            stack.callback(self._stop_actors)
             self._stack = stack.pop_all()
         return self
 
@@ -78,11 +81,23 @@ class Bed(Nodes, Workloads):
         }
         self.functions = Functions(environment)
         self._pump = Pump(self.queue, self.functions)
+        self.admissions = []
+        self.cloud_controller = CloudController(self.api, self.history, self.aws)
+        self.neighbours = [self.cloud_controller]
+        if not self._controllers:
+            self.cloud_controller.stop()
+
+    def _stop_actors(self) -> None:
+        self._pump.stop()
+        for neighbour in self.neighbours:
+            neighbour.stop()
 
     def reset(self) -> None:
         """Ends the scenario, and leaves an empty cluster, an empty account and default settings."""
-        self._pump.stop()
+        self._stop_actors()
         self.control_plane.check()
+        for admission in self.admissions:
+            admission.remove()
         self.stand_ins.reset()
         self.kubernetes.faults.clear()
         while self._grants:
@@ -122,6 +137,10 @@ class Bed(Nodes, Workloads):
     def grant(self, file_name: str) -> None:
         """Adds the RBAC of another file in infra/kubernetes, for this scenario."""
         self._grants.append(Grant(self.api, file_name))
+
+    def traffic(self, workload: Workload) -> Traffic:
+        """Sends requests to a workload whose pods serve, for the length of a `with` block."""
+        return Traffic(self.history, self.stand_ins, workload.name)
 
     def start(self, event: Any, to: str = "") -> Invocation:
         """Invokes the event's function, or the one named, and doesn't wait."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import select
 import socket
 import ssl
 from collections.abc import Callable
@@ -34,6 +35,10 @@ class Request:
     target: str
     headers: Message
     body: bytes
+    connection: socket.socket
+
+    def client_has_left(self) -> bool:
+        return has_ended(self.connection)
 
 
 @dataclass
@@ -68,7 +73,7 @@ class Server:
     def close(self) -> None:
         """Refuses new connections and cuts the open ones."""
         if self._listener is not None:
-            _shut(self._listener)
+            shut(self._listener)
             self._acceptor.join()
             self._listener.close()
             self._listener = None
@@ -77,7 +82,7 @@ class Server:
     def cut(self) -> None:
         """Cuts the open connections."""
         for connection in list(self._connections):
-            _shut(connection)
+            shut(connection)
 
     def _accept(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):
@@ -102,9 +107,17 @@ class Server:
             connection.close()
 
 
-def _shut(connection: socket.socket) -> None:
+def shut(connection: socket.socket) -> None:
+    """Cuts a connection beneath any TLS, which another thread may be reading."""
     with contextlib.suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
+def has_ended(connection: socket.socket) -> bool:
+    """Whether the other side has closed the connection."""
+    poller = select.poll()
+    poller.register(connection, select.POLLRDHUP)
+    return bool(poller.poll(0))
 
 
 class _Exchange(BaseHTTPRequestHandler):
@@ -116,7 +129,8 @@ class _Exchange(BaseHTTPRequestHandler):
         super().__init__(connection, (LOOPBACK, 0), cast(Any, None))
 
     def _respond(self) -> None:
-        response = self._answer(Request(self.command, self.path, self.headers, self._body()))
+        request = Request(self.command, self.path, self.headers, self._body(), self.connection)
+        response = self._answer(request)
         if response is None:
             self.close_connection = True
             return

@@ -94,6 +94,11 @@ class Account:
     def enforce_rate_limits(self) -> None:
         self._limits = RateLimits()
 
+    def admits(self, action: str) -> bool:
+        """Counts a call against the rate limits, which all callers in the account share."""
+        with self.world.lock:
+            return not self._limits or self._limits.admit(action)
+
     def client(self, service: str, as_function: bool = False) -> Any:
         """A boto3 client. Unless it acts as a function, it is not recorded and meets no fault."""
         return self._session.client(
@@ -126,9 +131,8 @@ class Account:
             self._attribute(call, request)
             self._calls.append(call)
             self.faults.apply("before", call.action, call)
-            with self.world.lock:
-                if self._limits and not self._limits.admit(call.action):
-                    raise _throttling(call)
+            if not self.admits(call.action):
+                raise _throttling(call)
             response = self._serve(call, request)
             self.faults.apply("after", call.action, call)
         except ApiError as error:

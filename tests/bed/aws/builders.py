@@ -89,7 +89,7 @@ class AwsBuilders:
     def group(
         self, name: str = "", tags: dict[str, str] | None = None, max_size: int = 10
     ) -> Group:
-        """An Auto Scaling group of our cluster. It launches and replaces nothing by itself."""
+        """An Auto Scaling group of our cluster. It replaces nothing until `keep_size`."""
         tags = {CLUSTER_TAG: "owned", **(tags or {})}
         group = Group(self.aws.world, name or unique("group"), tags, max_size)
         with self.aws.world.lock:

@@ -37,6 +37,32 @@ class Group:
     def state(self, member: OnInstance) -> str | None:
         return self.members.get(member.instance)
 
+    @property
+    def warm_pool(self) -> list[Instance]:
+        """The instances that wait there to be put in service."""
+        waiting = ("Warmed:Stopped", "Warmed:Running", "Warmed:Hibernated")
+        return [instance for instance, state in self.members.items() if state in waiting]
+
+    def add_warm(
+        self, member: OnInstance, state: Literal["Stopped", "Running", "Hibernated"] = "Stopped"
+    ) -> None:
+        """Puts an instance in the warm pool."""
+        with self.world.lock:
+            self.add(member)
+            self.members[member.instance] = f"Warmed:{state}"
+            if state != "Running":
+                member.instance.stop(hibernate=state == "Hibernated")
+
+    def terminate(self, instance: Instance) -> None:
+        """Takes a member out, past any hook."""
+        with self.world.lock:
+            del self.members[instance]
+            if instance.state != "terminated":
+                instance.pass_through("shutting-down", "terminated")
+
+    def first_hook(self, transition: Transition) -> "Hook | None":
+        return next((hook for hook in self.hooks if hook.transition == transition), None)
+
     def hook(
         self,
         transition: Transition,
@@ -143,9 +169,7 @@ class Action:
             group.members[instance] = "Warmed:Stopped"
             instance.pass_through("stopping", "stopped")
         else:
-            del group.members[instance]
-            if instance.state != "terminated":
-                instance.pass_through("shutting-down", "terminated")
+            group.terminate(instance)
 
     def _note(self, what: str, detail: str) -> None:
         self._world.timeline.note(what, detail, self.token, self.instance.id)

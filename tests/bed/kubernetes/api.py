@@ -12,6 +12,12 @@ from bed.faults import ApiError
 from bed.names import Json
 
 GROUPS = {
+    "apis/admissionregistration.k8s.io/v1": (
+        "mutatingwebhookconfigurations",
+        "validatingadmissionpolicies",
+        "validatingadmissionpolicybindings",
+        "validatingwebhookconfigurations",
+    ),
     "apis/apps/v1": ("daemonsets", "deployments", "replicasets", "statefulsets"),
     "apis/authorization.k8s.io/v1": ("subjectaccessreviews",),
     "apis/coordination.k8s.io/v1": ("leases",),

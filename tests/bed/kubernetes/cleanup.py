@@ -1,5 +1,8 @@
 """Empties the cluster between scenarios."""
 
+import contextlib
+
+from bed.faults import ApiError
 from bed.kubernetes.api import Api
 from bed.kubernetes.history import History
 from bed.waiting import wait
@@ -34,7 +37,13 @@ def empty(api: Api, history: History) -> None:
 
 def _delete_all(api: Api, resource: str) -> bool:
     """Says whether there was anything to delete."""
-    namespaces = {each["metadata"].get("namespace", "") for each in api.items(resource)}
+    found = [each["metadata"] for each in api.items(resource)]
+    for each in found:
+        if resource in ("nodes", "pods") and each.get("finalizers"):
+            with contextlib.suppress(ApiError):
+                let_go = {"metadata": {"finalizers": None}}
+                api.patch(resource, each["name"], let_go, each.get("namespace", ""))
+    namespaces = {each.get("namespace", "") for each in found}
     for namespace in namespaces:
         api.delete(resource, namespace=namespace, gracePeriodSeconds=0)
     return bool(namespaces)

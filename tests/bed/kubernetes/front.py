@@ -14,6 +14,7 @@ import urllib3
 
 from bed.faults import ApiError, Faults, NoAnswerError
 from bed.kubernetes.control_plane import ControlPlane
+from bed.kubernetes.relay import Relay
 from bed.names import Json
 from bed.server import LOOPBACK, Request, Response, Server, free_port
 from bed.timeline import Timeline
@@ -62,6 +63,7 @@ class Front:
     def __init__(self, plane: ControlPlane, timeline: Timeline) -> None:
         self.faults: Faults[Call] = Faults(_denial, _throttling)
         self._plane, self._timeline = plane, timeline
+        self._writes = Relay(plane.url, plane.certificate)
         self._calls: list[Call] = []
         self._token_prefix: str | None = None
         # What /version says in place of the API server's own minor version.
@@ -82,6 +84,7 @@ class Front:
 
     def stop(self) -> None:
         self.faults.clear()
+        self._writes.stop()
         self.server.close()
 
     def calls(self, pattern: str = "*", since: float = 0) -> list[Call]:
@@ -128,12 +131,14 @@ class Front:
             headers.pop(name, None)
         if self._token_prefix and call.token.startswith(self._token_prefix):
             headers["authorization"] = f"Bearer {self._plane.function_token}"
-        answer = self._plane.admin.pool.urlopen(
-            request.method, request.target, body=request.body or None, headers=headers
-        )
+        if request.method in VERBS:
+            response = self._writes.send(request, headers)
+            call.served = True
+            if call.action == "patch nodes" and response.status == 200:
+                self._timeline.written(json.loads(response.body)["metadata"]["resourceVersion"])
+            return response
+        answer = self._plane.admin.pool.urlopen(request.method, request.target, headers=headers)
         call.served = True
-        if call.action == "patch nodes" and answer.status == 200:
-            self._timeline.written(answer.json()["metadata"]["resourceVersion"])
         if call.resource == "/version" and self.minor_version:
             version = json.dumps(answer.json() | {"minor": self.minor_version}).encode()
             return Response(answer.status, version, {"Content-Type": "application/json"})
@@ -166,6 +171,9 @@ def _parse(request: Request) -> Call:
 
 
 def _status(error: ApiError) -> Response:
+    """An error without a code is answered as a proxy would, with a page of its own."""
+    if not error.code:
+        return Response(error.status, b"<html>A proxy's page</html>", {"Content-Type": "text/html"})
     status = {
         "apiVersion": "v1",
         "kind": "Status",

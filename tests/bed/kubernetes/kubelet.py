@@ -8,11 +8,18 @@ from bed.aws.instance import Instance
 from bed.kubernetes.api import Api
 from bed.kubernetes.objects import claims, is_finished, is_terminating, readiness, timestamp
 from bed.names import Json
+from bed.server import Request, Response, Server
 
 DRIVER = "ebs.csi.aws.com"
-# Pod annotations: the seconds that it takes to end ("inf" for ever), and whether it gets Ready.
+# Pod annotations: the seconds that it takes to get Ready and to end ("inf" for ever), whether it
+# gets Ready at all, the phase that it ends in, and whether it answers HTTP requests.
+STARTUP = "bed/startup"
 LINGER = "bed/linger"
 READY = "bed/ready"
+ENDS_AS = "bed/ends-as"
+SERVES = "bed/serves"
+# From a pod's last phase until its volumes are unmounted and its object is removed.
+CLEANUP_SECONDS = 0.3
 RENEW_SECONDS = 2.0
 
 
@@ -29,7 +36,13 @@ class Kubelet:
         self._renewed = -math.inf
         self._has_lease = False
         self._reported: object = None
+        # By a pod's UID: when it gets Ready, ends and is removed, and the server that it runs.
+        self._starts: dict[str, float] = {}
         self._ends: dict[str, float] = {}
+        self._removals: dict[str, float] = {}
+        self._servers: dict[str, Server] = {}
+        # When a pod next needs a look.
+        self._next_step = math.inf
 
     @property
     def alive(self) -> bool:
@@ -38,8 +51,17 @@ class Kubelet:
     @property
     def has_work(self) -> bool:
         """Whether there is something to do that no watch will announce."""
-        due = any(end <= time.monotonic() for end in self._ends.values())
+        due = self._next_step <= time.monotonic()
         return self.alive and (due or self._reported != self._facts())
+
+    def port_of(self, uid: str) -> int | None:
+        """Where a pod that serves listens, for as long as it and its machine run."""
+        server = self._servers.get(uid)
+        return server.port if server and self.instance.powered else None
+
+    def stop(self) -> None:
+        for uid in list(self._servers):
+            self._stop_serving(uid)
 
     def renew(self) -> None:
         """Renews the Lease, if it is time to."""
@@ -79,7 +101,9 @@ class Kubelet:
         self._report(node, pods)
         attached = {each["name"] for each in node["status"].get("volumesAttached", [])}
         present = {pod["metadata"]["uid"] for pod in pods}
-        self._ends = {uid: end for uid, end in self._ends.items() if uid in present}
+        for uid in self._servers.keys() - present:
+            self._stop_serving(uid)
+        self._next_step = math.inf
         for pod in pods:
             if is_terminating(pod):
                 self._end(pod)
@@ -93,7 +117,8 @@ class Kubelet:
 
     def _report(self, node: Json, pods: list[Json]) -> None:
         status = node["status"]
-        in_use = {_volume(claim) for pod in pods if not is_finished(pod) for claim in claims(pod)}
+        mounting = (pod for pod in pods if not is_finished(pod) or is_terminating(pod))
+        in_use = {_volume(claim) for pod in mounting for claim in claims(pod)}
         wanted: Json = {"addresses": self._addresses(), "volumesInUse": sorted(in_use)}
         changes = {key: value for key, value in wanted.items() if status.get(key, []) != value}
         if not self._node_info().items() <= status["nodeInfo"].items():
@@ -105,30 +130,57 @@ class Kubelet:
 
     def _run(self, pod: Json) -> None:
         metadata = pod["metadata"]
-        ready = metadata.get("annotations", {}).get(READY, "True")
-        if not self.ready or readiness(pod) == ready:
+        uid, annotations = metadata["uid"], metadata.get("annotations", {})
+        if not self.ready:
+            return
+        has_started = self._is_due(self._starts, uid, float(annotations.get(STARTUP, 0)))
+        ready = annotations.get(READY, "True") if has_started else "False"
+        if has_started and SERVES in annotations and uid not in self._servers:
+            self._servers[uid] = Server(_serve)
+        if readiness(pod) == ready:
             return
         others = [each for each in pod["status"].get("conditions", []) if each["type"] != "Ready"]
         condition = {"type": "Ready", "status": ready, "lastTransitionTime": timestamp()}
         patch = {
             "metadata": {"resourceVersion": metadata["resourceVersion"]},
-            "status": {"phase": "Running", "conditions": [*others, condition]},
+            "status": {
+                "phase": "Running",
+                "startTime": pod["status"].get("startTime", timestamp()),
+                "conditions": [*others, condition],
+            },
         }
         self._api.patch("pods", f"{metadata['name']}/status", patch, metadata["namespace"])
 
     def _end(self, pod: Json) -> None:
-        metadata, now = pod["metadata"], time.monotonic()
-        linger = float(metadata.get("annotations", {}).get(LINGER, 0))
-        uid = metadata["uid"]
-        self._ends[uid] = min(self._ends.get(uid, math.inf), now + linger)
-        if self._ends[uid] <= now:
+        """The containers end, the pod gets its last phase, and only then is its object removed."""
+        metadata = pod["metadata"]
+        uid, name, namespace = metadata["uid"], metadata["name"], metadata["namespace"]
+        annotations = metadata.get("annotations", {})
+        if not self._is_due(self._ends, uid, float(annotations.get(LINGER, 0))):
+            return
+        self._stop_serving(uid)
+        if not is_finished(pod):
+            patch = {
+                "metadata": {"resourceVersion": metadata["resourceVersion"]},
+                "status": {"phase": annotations.get(ENDS_AS, "Succeeded")},
+            }
+            self._api.patch("pods", f"{name}/status", patch, namespace)
+        elif self._is_due(self._removals, uid, CLEANUP_SECONDS):
             self._api.delete(
-                "pods",
-                metadata["name"],
-                metadata["namespace"],
-                gracePeriodSeconds=0,
-                preconditions={"uid": uid},
+                "pods", name, namespace, gracePeriodSeconds=0, preconditions={"uid": uid}
             )
+
+    def _is_due(self, times: dict[str, float], uid: str, seconds: float) -> bool:
+        """Whether the seconds have passed since this was first asked. A wait can be shortened."""
+        now = time.monotonic()
+        due = times[uid] = min(times.get(uid, math.inf), now + seconds)
+        if now < due:
+            self._next_step = min(self._next_step, due)
+        return now >= due
+
+    def _stop_serving(self, uid: str) -> None:
+        if server := self._servers.pop(uid, None):
+            server.close()
 
     def _condition(self) -> Json:
         return {
@@ -150,6 +202,10 @@ class Kubelet:
     def _node_info(self) -> Json:
         boot = uuid.uuid5(uuid.NAMESPACE_OID, f"{self.instance.id} {self.instance.boots}")
         return {"bootID": str(boot), "kubeletVersion": self.version}
+
+
+def _serve(_: Request) -> Response:
+    return Response(200)
 
 
 def _volume(claim: str) -> str:

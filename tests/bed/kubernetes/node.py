@@ -30,6 +30,16 @@ class Node:
         return node
 
     @property
+    def gone(self) -> bool:
+        return self._api.get("nodes", self.name) is None
+
+    @property
+    def finalizers(self) -> list[str]:
+        """Empty too once the Node is gone."""
+        node = self._api.get("nodes", self.name) or {}
+        return list(node.get("metadata", {}).get("finalizers", []))
+
+    @property
     def cordoned(self) -> bool:
         return bool(self.read()["spec"].get("unschedulable"))
 
@@ -113,7 +123,7 @@ class Node:
         self.kubelet.backdate_silence(seconds_ago)
 
     def delete(self) -> None:
-        """Does what the cloud controller does some time after a termination."""
+        """Deletes the Node at once, and keeps its kubelet from reporting again."""
         self.sicken(curable=False)
         self._api.delete("nodes", self.name)
 

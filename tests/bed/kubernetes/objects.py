@@ -30,6 +30,11 @@ def readiness(node_or_pod: Json) -> str | None:
     return next((each["status"] for each in conditions if each["type"] == "Ready"), None)
 
 
+def instance_id(node: Json) -> str:
+    """The last part of a Node's providerID."""
+    return str(node["spec"].get("providerID", "")).rpartition("/")[2]
+
+
 def is_terminating(anything: Json) -> bool:
     return "deletionTimestamp" in anything.get("metadata", {})
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,8 @@ from bed.names import Json
 FINALIZER = "external-attacher/ebs-csi-aws-com"
 # How soon a kubelet notices what no watch tells it, such as its instance starting.
 TICK = 0.1
+# From the controller's request until a volume is detached. EBS takes several seconds.
+DETACH_SECONDS = 0.5
 
 
 class StandIns:
@@ -28,6 +31,7 @@ class StandIns:
         self._nodes: dict[str, Json] = {}
         self._pods: defaultdict[str, dict[str, Json]] = defaultdict(dict)
         self._attachments: dict[str, Json] = {}
+        self._detaching_since: dict[str, float] = {}
         self._changed: set[str] = set()
         self._wake = threading.Event()
         self._working = threading.Lock()
@@ -37,6 +41,8 @@ class StandIns:
 
     def reset(self) -> None:
         with self._working:
+            for kubelet in self.kubelets.values():
+                kubelet.stop()
             self.kubelets.clear()
             self.stuck.clear()
 
@@ -87,7 +93,10 @@ class StandIns:
     def _attach_or_detach(self, attachment: Json) -> None:
         name = attachment["metadata"]["name"]
         if is_terminating(attachment):
-            if attachment["spec"]["source"]["persistentVolumeName"] not in self.stuck:
+            now = time.monotonic()
+            since = self._detaching_since.setdefault(attachment["metadata"]["uid"], now)
+            is_stuck = attachment["spec"]["source"]["persistentVolumeName"] in self.stuck
+            if now >= since + DETACH_SECONDS and not is_stuck:
                 self._api.patch("volumeattachments", name, {"metadata": {"finalizers": None}})
         elif not attachment["status"]["attached"]:
             revision = attachment["metadata"]["resourceVersion"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypedDict, Unpack
+from typing import Literal, TypedDict, Unpack
 
 from bed.kubernetes.api import Api
-from bed.kubernetes.kubelet import DRIVER, LINGER, READY
+from bed.kubernetes.kubelet import DRIVER, ENDS_AS, LINGER, READY, SERVES, STARTUP
 from bed.kubernetes.node import Node
 from bed.kubernetes.pod import Pod
 from bed.kubernetes.stand_ins import StandIns
@@ -41,7 +41,12 @@ class PodOptions(TypedDict, total=False):
     grace: int
     # The seconds that it takes to end. With math.inf, it stays until `Pod.release`.
     linger: float
+    ends_as: Literal["Succeeded", "Failed"]
+    # The seconds from its start until it is Ready.
+    startup: float
     ready: bool
+    # Whether it answers the requests of `Bed.traffic`.
+    serves: bool
     critical: bool
     # Taint keys. The empty key tolerates everything.
     tolerates: Sequence[str]
@@ -175,7 +180,12 @@ class Workloads:
 
 
 def _template(options: PodOptions) -> Json:
-    behaviour = {LINGER: str(options.get("linger", 0)), READY: str(options.get("ready", True))}
+    behaviour = {
+        LINGER: str(options.get("linger", 0)),
+        ENDS_AS: options.get("ends_as", "Succeeded"),
+        STARTUP: str(options.get("startup", 0)),
+        READY: str(options.get("ready", True)),
+    } | ({SERVES: "True"} if options.get("serves") else {})
     metadata = {
         "labels": dict(options.get("labels", {})),
         "annotations": behaviour | options.get("annotations", {}),

@@ -1,5 +1,6 @@
 """The real controllers and the stand-ins make a cluster that acts like one."""
 
+import json
 import math
 
 import pytest
@@ -7,13 +8,7 @@ import urllib3
 
 from bed import GATE, holds, wait
 from bed.faults import ApiError
-from bed.kubernetes.api import Api, path
-
-
-@pytest.fixture
-def as_function(bed):
-    headers = {"Authorization": f"Bearer {bed.control_plane.function_token}"}
-    return Api(bed.kubernetes.url, bed.control_plane.certificate, headers)
+from bed.kubernetes.api import path
 
 
 def evict(api, pod):
@@ -52,6 +47,48 @@ def test_an_evicted_pod_takes_its_volume_to_another_node(bed, as_function):
     wait(lambda: database.running_on(new))
     assert bed.when("pod-evicted", pod) < bed.when("volume-detached", volume, old)
     assert [call.action for call in bed.kubernetes.writes()] == ["create pods/eviction"]
+
+
+@pytest.mark.parametrize("phase", ["Succeeded", "Failed"])
+def test_an_evicted_pod_gets_its_last_phase_and_goes_before_its_volume(bed, as_function, phase):
+    volume = bed.volume()
+    pod = bed.pod(bed.node(), volumes=[volume], ends_as=phase)
+
+    evict(as_function, pod)
+
+    assert bed.when("pod-gone", pod) < bed.when("volume-detached", volume)
+    assert bed.history.versions("pods", pod.name)[-2]["status"]["phase"] == phase
+
+
+def test_requests_fail_from_an_eviction_until_the_successor_has_started(bed, as_function):
+    web = bed.deployment(bed.node(), startup=2, serves=True)
+    [first] = web.pods
+    bed.when("pod-ready", first)
+
+    with bed.traffic(web) as traffic:
+        wait(lambda: len(traffic.served) >= 3)
+        assert not traffic.failed
+        evict(as_function, first)
+        wait(lambda: traffic.failed and traffic.served[-1] > traffic.failed[-1])
+
+    assert traffic.outage > 1
+
+
+def test_a_write_whose_client_hangs_up_during_a_webhook_is_never_made(bed, as_function):
+    node = bed.node()
+    bed.webhook("nodes", delay=1)
+    headers = {
+        "Authorization": f"Bearer {bed.control_plane.function_token}",
+        "Content-Type": "application/merge-patch+json",
+    }
+    cordon = json.dumps({"spec": {"unschedulable": True}})
+
+    with pytest.raises(urllib3.exceptions.ReadTimeoutError):
+        as_function.pool.urlopen("PATCH", path("nodes", node.name), cordon, headers, timeout=0.3)
+
+    holds(lambda: not node.cordoned, 2)
+    as_function.patch("nodes", node.name, json.loads(cordon))
+    assert node.cordoned
 
 
 def test_replicas_gather_on_their_node_and_a_budget_keeps_them(bed, as_function):
