@@ -6,33 +6,21 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use kube::client::ConfigExt;
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use serde_json::json;
 use tokio::sync::Mutex;
 use tower::{BoxError, ServiceBuilder};
 use usher_core::ports::{Answer, CallError, Clock, Fault};
 use usher_core::time::{Time, minutes, seconds};
 
+use crate::kubeconfig::{Access, configure};
+
 /// A connection that was idle for longer may have been dropped by a NAT or a load balancer on the way.
 const IDLE_LIMIT: Duration = seconds(30);
 /// Well within the 15 minutes of an EKS token.
 const AGE_LIMIT: Duration = minutes(5);
-
-/// How to reach the API server. It holds secrets, so it is neither `Debug` nor `Display`.
-pub enum Access {
-    /// `KUBECONFIG` or `~/.kube/config`, as kubectl reads them.
-    Local { context: Option<String> },
-    /// A kubeconfig's text.
-    Kubeconfig(String),
-    /// The CA is PEM, or base64 of PEM.
-    Token { endpoint: String, certificate_authority: String, token: String },
-}
 
 #[async_trait(?Send)]
 pub trait Source {
@@ -105,7 +93,7 @@ impl Kubernetes {
         if let Some(session) = slot.as_ref().filter(is_sound) {
             return Ok(Rc::clone(session));
         }
-        let mut config = configure(self.source.access(self.was_refused.take()).await?).await?;
+        let mut config = configure(self.source.access(self.was_refused.take()).await?)?;
         // kube would retry a 429 for minutes, and that is how a budget refuses an eviction.
         config.default_retry = false;
         config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));
@@ -134,33 +122,6 @@ fn client(config: Config) -> kube::Result<Client> {
         .map_err(BoxError::from)
         .service(http);
     Ok(Client::new(service, config.default_namespace))
-}
-
-async fn configure(access: Access) -> Answer<Config> {
-    let (kubeconfig, context) = match access {
-        Access::Local { context } => (Kubeconfig::read(), context),
-        Access::Kubeconfig(text) => (Kubeconfig::from_yaml(&text), None),
-        Access::Token { endpoint, certificate_authority: ca, token } => {
-            let ca = if ca.contains("-----BEGIN") { STANDARD.encode(ca) } else { ca.split_whitespace().collect() };
-            let kubeconfig = json!({
-                "clusters": [{"name": "eks", "cluster": {"server": endpoint, "certificate-authority-data": ca}}],
-                "users": [{"name": "eks", "user": {"token": token}}],
-                "contexts": [{"name": "eks", "context": {"cluster": "eks", "user": "eks"}}],
-                "current-context": "eks",
-            });
-            (Kubeconfig::from_yaml(&kubeconfig.to_string()), None)
-        }
-    };
-    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    let config = async { Config::from_custom_kubeconfig(kubeconfig?, &options).await };
-    config.await.map_err(|error| {
-        let problem = match error {
-            // The parser's own message quotes the text, credentials and all.
-            KubeconfigError::Parse(_) => "it is not a valid kubeconfig".to_owned(),
-            other => other.to_string(),
-        };
-        CallError::new(Fault::Unavailable, format!("the kubeconfig cannot be used: {problem}"))
-    })
 }
 
 pub(crate) fn call_error(error: &kube::Error) -> CallError {

@@ -3,7 +3,9 @@
 mod cluster;
 mod connection;
 mod convert;
+mod kubeconfig;
 mod operator;
 
-pub use connection::{Access, Kubernetes, Source};
+pub use connection::{Kubernetes, Source};
+pub use kubeconfig::Access;
 pub use operator::Permission;
