@@ -19,10 +19,8 @@ pub struct Output {
     is_incomplete: Cell<bool>,
 }
 
-/// Names, tags and annotations are others' to choose, and must not steer the terminal or pass for a line of ours.
 fn printable(text: impl Display) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.to_string().replace(|c: char| c.is_control() || reorders(c), " ")
+    usher_core::text::one_line(&text.to_string())
 }
 
 pub fn remark(text: impl Display) {

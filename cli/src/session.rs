@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use usher_core::model::{Instance, InstanceId, Node, NodePatch};
 use usher_core::notice::{Cause, Notice};
-use usher_core::pass::{all_pages, within};
+use usher_core::pass::{all_pages, all_pages_with_retries, within};
 use usher_core::ports::{Answer, CallError, Cloud, Cluster, Fault, Freshness, InstanceFilter};
 use usher_core::record::{Arrival, Holder, Record};
 use usher_core::selector::Selector;
@@ -111,7 +111,7 @@ impl Session {
     pub async fn nodes(&self) -> Result<Vec<Node>, Failure> {
         let all = Selector::default();
         let page = async |token| self.call(self.engine.cluster.nodes(&all, Freshness::Consistent, token)).await;
-        all_pages(page).await.map_err(could_not("list the Nodes"))
+        all_pages_with_retries(self.engine.clock(), Time::NEVER, page).await.map_err(could_not("list the Nodes"))
     }
 
     pub async fn node(&self, name: &str) -> Result<Option<Node>, Failure> {

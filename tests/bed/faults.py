@@ -92,7 +92,10 @@ class Faults(Generic[C]):
         times: int | None = None,
         every: int = 1,
     ) -> Fault[C]:
-        """Answers with an error. `fail("elasticloadbalancing:*")` takes a service down."""
+        """Answers with an error. `fail("elasticloadbalancing:*")` takes a service down.
+
+        With an empty code, the Kubernetes API answers as a proxy before it would.
+        """
         error = _raising(lambda _: ApiError(code, "a fault of the test bed", status))
         return self.before(pattern, error, times, every)
 
@@ -113,9 +116,9 @@ class Faults(Generic[C]):
         fault = Fault(pattern, "before", effect, times, 1)
         return self._add(fault)
 
-    def lose_answer(self, pattern: str, times: int | None = None) -> Fault[C]:
+    def lose_answer(self, pattern: str, times: int | None = None, every: int = 1) -> Fault[C]:
         """Lets a call take effect, and then closes its connection."""
-        return self.after(pattern, _raising(lambda _: NoAnswerError()), times)
+        return self.after(pattern, _raising(lambda _: NoAnswerError()), times, every)
 
     def apply(self, stage: Stage, action: str, call: C) -> None:
         for fault in list(self._faults):

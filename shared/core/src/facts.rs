@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{Address, Attachment, Budget, Group, HookSpec, Instance, InstanceId, Lifecycle, Pairs, Pod};
-use crate::ports::{Fault, Freshness};
+use crate::ports::{Fault, Freshness, Refusal};
 use crate::time::Time;
 
 pub enum Fact<T> {
@@ -73,8 +73,7 @@ pub enum Tried {
     Done,
     /// The pod or the lifecycle action was no longer there.
     Gone,
-    /// A budget refused the eviction.
-    Refused(String),
+    Refused(Refusal),
     Failed(Fault),
 }
 

@@ -5,6 +5,8 @@ pub const STATE: &str = "node-usher/state";
 pub const SPARE_STATE: &str = "node-usher/state-v1";
 pub const IGNORE: &str = "node-usher/ignore";
 pub const REPAIR: &str = "node-usher/repair";
+/// With the value `false` on a pod, a drain leaves that pod alone.
+pub const EVICT: &str = "node-usher/evict";
 
 pub const INSTANCE_ID: &str = "node-usher/instance-id";
 /// On Nodes that the load-balancer step serves.

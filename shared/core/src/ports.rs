@@ -18,6 +18,8 @@ pub enum Fault {
     Conflict,
     /// What the call names does not exist.
     Missing,
+    /// A list has to begin again, since the token for its next page has expired.
+    Outdated,
     Throttled,
     Denied,
     /// The request was understood and refused.
@@ -63,8 +65,15 @@ pub enum Eviction {
     Begun,
     /// The pod is gone, or another has its name.
     Gone,
-    /// A budget is in the way, in the API server's words.
-    Refused(String),
+    Refused(Refusal),
+}
+
+/// Who refused an eviction, with the API server's words.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Budget(String),
+    /// An admission webhook or policy.
+    Admission(String),
 }
 
 /// The Lease by which passes take turns at the load-balancer step.

@@ -35,6 +35,12 @@ pub fn without_comments(json: &str) -> String {
     json.split_inclusive('\n').map(|line| if is_comment(line) { "\n" } else { line }).collect()
 }
 
+/// Names, tags and servers' messages are others' to choose. They must not pass for a line of ours, or steer a terminal.
+pub fn one_line(text: &str) -> String {
+    let separates_or_reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c: char| c.is_control() || separates_or_reorders(c), " ")
+}
+
 /// The first few items, and how many more there are.
 pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 5;

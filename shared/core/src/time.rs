@@ -25,6 +25,9 @@ pub fn human(duration: Duration) -> impl fmt::Display {
 }
 
 impl Time {
+    /// Later than any other time.
+    pub const NEVER: Self = Self(Timestamp::MAX);
+
     pub fn from_millis(millis: i64) -> Self {
         Self(Timestamp::from_millisecond(millis).unwrap_or(if millis < 0 { Timestamp::MIN } else { Timestamp::MAX }))
     }

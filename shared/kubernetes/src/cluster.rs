@@ -1,30 +1,66 @@
 //! One method for each API operation that a pass uses.
 
+use std::pin::pin;
+
 use async_trait::async_trait;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::policy::v1::{self as policy, PodDisruptionBudget};
 use k8s_openapi::api::storage::v1::VolumeAttachment;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, MicroTime, ObjectMeta, Preconditions};
-use kube::api::{self, DeleteParams, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{self, DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
 use kube::core::{Request, Status};
-use kube::{Api, Client, Resource};
+use kube::{Api, Resource};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod};
 use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Page, Turn};
 use usher_core::selector::Selector;
 use usher_core::time::{Time, seconds};
 
 use crate::connection::call_error;
-use crate::convert::LabelledList;
-use crate::{Kubernetes, convert};
+use crate::objects::{self, AttachmentObject, LabelledObject, LeaseObject, NodeObject, PodObject};
+use crate::{Kubernetes, list, refusal};
 
 pub(crate) const LEASE_NAMESPACE: &str = "kube-system";
 pub(crate) const LEASE_NAME: &str = "node-usher";
-/// Objects in a page. A Node takes some 50 KB while it is being decoded.
+/// Objects in a page, which the API server builds in its memory.
 const PAGE_SIZE: u32 = 250;
 
 pub(crate) fn paged(token: Option<String>) -> ListParams {
     ListParams { limit: Some(PAGE_SIZE), continue_token: token, ..ListParams::default() }
+}
+
+/// Builds the requests for one kind of object.
+fn requests<K: Resource<DynamicType = ()>>(namespace: Option<&str>) -> Request {
+    Request::new(K::url_path(&(), namespace))
+}
+
+type Built = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
+
+impl Kubernetes {
+    async fn object<T: DeserializeOwned>(&self, request: impl Fn() -> Built) -> Answer<T> {
+        self.call(async |client| client.request(request().map_err(kube::Error::BuildRequest)?).await).await
+    }
+
+    /// `None` only if the API server itself says that there is no such object.
+    async fn optional<T: DeserializeOwned>(&self, kind: Request, name: &str) -> Answer<Option<T>> {
+        match self.object(|| kind.get(name, &GetParams::default())).await {
+            Err(error) if error.fault == Fault::Missing => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    async fn list<T: DeserializeOwned, U>(
+        &self,
+        request: impl Fn() -> Built,
+        convert: impl Fn(T) -> U,
+    ) -> Answer<Page<U>> {
+        self.call(async |client| {
+            let body = client.request_stream(request().map_err(kube::Error::BuildRequest)?).await?;
+            list::read(pin!(body), &convert).await
+        })
+        .await
+    }
 }
 
 #[async_trait(?Send)]
@@ -34,10 +70,7 @@ impl Cluster for Kubernetes {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)) {
             return Ok(None);
         }
-        self.call(async |client| Api::<core::Node>::all(client).get_opt(name).await)
-            .await?
-            .map(convert::node)
-            .transpose()
+        Ok(self.optional::<NodeObject>(requests::<core::Node>(None), name).await?.map(Node::from))
     }
 
     async fn nodes(&self, selector: &Selector, freshness: Freshness, page: Option<String>) -> Answer<Page<Node>> {
@@ -46,40 +79,28 @@ impl Cluster for Kubernetes {
             Freshness::Consistent => paged(page),
         };
         params.label_selector = Some(String::from(selector.clone())).filter(|selector| !selector.is_empty());
-        let list = self.call(async |client| Api::<core::Node>::all(client).list(&params).await).await?;
-        Ok(Page {
-            next: list.metadata.continue_,
-            items: list.items.into_iter().map(convert::node).collect::<Answer<_>>()?,
-        })
+        self.list(|| requests::<core::Node>(None).list(&params), NodeObject::into).await
     }
 
     async fn node_labels(&self, key: &str) -> Answer<Vec<(String, String)>> {
         let params = ListParams::default().match_any().labels(key);
-        let list = async |client: Client| {
-            let request = Request::new(core::Node::url_path(&(), None)).list_metadata(&params);
-            client.request::<LabelledList>(request.map_err(kube::Error::BuildRequest)?).await
-        };
-        Ok(self.call(list).await?.values_of(key))
+        let request = || requests::<core::Node>(None).list_metadata(&params);
+        Ok(self.list(request, |node: LabelledObject| node.value_of(key)).await?.items.into_iter().flatten().collect())
     }
 
     async fn patch_node(&self, name: &str, patch: &NodePatch) -> Answer<Node> {
-        let (params, patch) = (PatchParams::default(), Patch::Merge(convert::merge_patch(patch)));
-        convert::node(
-            self.call(async |client| Api::<core::Node>::all(client).patch(name, &params, &patch).await).await?,
-        )
+        let (params, patch) = (PatchParams::default(), Patch::Merge(objects::merge_patch(patch)));
+        self.object(|| requests::<core::Node>(None).patch(name, &params, &patch)).await.map(NodeObject::into)
     }
 
     async fn kubelet_heartbeat(&self, node: &str) -> Answer<Option<Time>> {
-        let lease =
-            self.call(async |client| Api::<Lease>::namespaced(client, "kube-node-lease").get_opt(node).await).await?;
-        Ok(lease.and_then(|lease| lease.spec?.renew_time).map(|renewed| renewed.0.into()))
+        Ok(self.optional(requests::<Lease>(Some("kube-node-lease")), node).await?.and_then(LeaseObject::renewed))
     }
 
     async fn pods_on(&self, node: &str, freshness: Freshness) -> Answer<Vec<Pod>> {
         let params = ListParams::default().fields(&format!("spec.nodeName={node}"));
         let params = if freshness == Freshness::Cached { params.match_any() } else { params };
-        let list = self.call(async |client| Api::<core::Pod>::all(client).list(&params).await).await?;
-        Ok(list.items.into_iter().map(convert::pod).collect())
+        Ok(self.list(|| requests::<core::Pod>(None).list(&params), PodObject::into).await?.items)
     }
 
     async fn evict(&self, pod: &Pod) -> Answer<Eviction> {
@@ -101,7 +122,7 @@ impl Cluster for Kubernetes {
         match self.attempt(post).await? {
             Ok(_) => Ok(Eviction::Begun),
             Err(error) => match &error {
-                kube::Error::Api(status) => refusal(status),
+                kube::Error::Api(status) => refusal::of_eviction(status),
                 _ => None,
             }
             .ok_or_else(|| call_error(&error)),
@@ -115,26 +136,23 @@ impl Cluster for Kubernetes {
             preconditions: Some(api::Preconditions { uid: Some(pod.uid.clone()), resource_version: None }),
             ..DeleteParams::default()
         };
-        let delete =
-            async |client| Api::<core::Pod>::namespaced(client, &pod.namespace).delete(&pod.name, &params).await;
-        self.call(delete).await.map(drop)
+        let request = || requests::<core::Pod>(Some(&pod.namespace)).delete(&pod.name, &params);
+        self.object::<IgnoredAny>(request).await.map(drop)
     }
 
     async fn budgets(&self, namespace: &str) -> Answer<Vec<Budget>> {
-        let list =
-            async |client| Api::<PodDisruptionBudget>::namespaced(client, namespace).list(&ListParams::default()).await;
-        Ok(self.call(list).await?.items.into_iter().map(convert::budget).collect())
+        let request = || requests::<PodDisruptionBudget>(Some(namespace)).list(&ListParams::default());
+        Ok(self.list(request, objects::budget).await?.items)
     }
 
     async fn attachments(&self, page: Option<String>) -> Answer<Page<Attachment>> {
         let params = paged(page);
-        let list = self.call(async |client| Api::<VolumeAttachment>::all(client).list(&params).await).await?;
-        Ok(Page { next: list.metadata.continue_, items: list.items.into_iter().map(convert::attachment).collect() })
+        self.list(|| requests::<VolumeAttachment>(None).list(&params), AttachmentObject::into).await
     }
 
     async fn volume_of_claim(&self, namespace: &str, claim: &str) -> Answer<Option<String>> {
-        let get = async |client| Api::<core::PersistentVolumeClaim>::namespaced(client, namespace).get_opt(claim).await;
-        Ok(self.call(get).await?.and_then(|claim| claim.spec?.volume_name))
+        let claims = requests::<core::PersistentVolumeClaim>(Some(namespace));
+        Ok(self.optional::<core::PersistentVolumeClaim>(claims, claim).await?.and_then(|it| it.spec?.volume_name))
     }
 
     async fn minor_version(&self) -> Answer<u32> {
@@ -168,24 +186,5 @@ impl Cluster for Kubernetes {
         let write =
             async |client| Api::<Lease>::namespaced(client, LEASE_NAMESPACE).patch(LEASE_NAME, &params, &patch).await;
         Ok(self.call(write).await?.metadata.resource_version.unwrap_or_default())
-    }
-}
-
-/// The answers to an eviction that are about the pod, and not failures of the call.
-fn refusal(status: &Status) -> Option<Eviction> {
-    let cause = |reason: &str| status.details.as_ref()?.causes.iter().find(|cause| cause.reason == reason);
-    match status.code {
-        404 if status.reason == "NotFound" => Some(Eviction::Gone),
-        409 if status.message.contains("UID") => Some(Eviction::Gone),
-        // Throttling is 429 too, and must not pass for a budget's refusal, which `force_at_deadline` acts on.
-        429 if status.message.contains("disruption budget") => {
-            Some(Eviction::Refused(cause("DisruptionBudget").map_or(&status.message, |cause| &cause.message).clone()))
-        }
-        500 if status.message.contains("more than one PodDisruptionBudget") => {
-            Some(Eviction::Refused(status.message.clone()))
-        }
-        // The namespace controller is deleting the pod already.
-        403 if cause("NamespaceTerminating").is_some() => Some(Eviction::Begun),
-        _ => None,
     }
 }

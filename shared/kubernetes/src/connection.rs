@@ -16,6 +16,7 @@ use usher_core::ports::{Answer, CallError, Clock, Fault};
 use usher_core::time::{Time, minutes, seconds};
 
 use crate::kubeconfig::{Access, configure};
+use crate::refusal;
 
 /// A connection that was idle for longer may have been dropped by a NAT or a load balancer on the way.
 const IDLE_LIMIT: Duration = seconds(30);
@@ -70,7 +71,10 @@ impl Kubernetes {
             let session = self.session().await?;
             let mut watch = Watch(Some(&session));
             let answer = request(session.client.clone()).await;
-            let is_refused = matches!(&answer, Err(kube::Error::Api(status)) if status.code == 401);
+            let is_refused = matches!(
+                &answer,
+                Err(kube::Error::Api(status)) if status.code == 401 && refusal::by_admission(status).is_none()
+            );
             let is_cut = matches!(&answer, Err(kube::Error::HyperError(_) | kube::Error::Service(_)));
             if !is_refused && !is_cut {
                 watch.0 = None;
@@ -130,10 +134,12 @@ pub(crate) fn call_error(error: &kube::Error) -> CallError {
         return CallError::new(Fault::Unavailable, format!("Kubernetes: {}", cause.unwrap_or(error)));
     };
     let fault = match status.code {
+        _ if refusal::by_admission(status).is_some() => Fault::Rejected,
         401 | 403 => Fault::Denied,
         // A proxy's 404 is no word on what exists.
         404 if status.reason == "NotFound" => Fault::Missing,
         409 => Fault::Conflict,
+        410 => Fault::Outdated,
         429 => Fault::Throttled,
         400 | 413 | 422 => Fault::Rejected,
         _ => Fault::Unavailable,

@@ -54,7 +54,8 @@ fn choose(access: Access) -> Result<(Cluster, AuthInfo), Unusable> {
         Access::Kubeconfig(text) => (Kubeconfig::from_yaml(&text)?, None),
         Access::Token { endpoint, certificate_authority: ca, token } => {
             let ca = if ca.contains("-----BEGIN") { STANDARD.encode(ca) } else { ca.split_whitespace().collect() };
-            let cluster = Cluster { server: Some(endpoint), certificate_authority_data: Some(ca), ..Cluster::default() };
+            let cluster =
+                Cluster { server: Some(endpoint), certificate_authority_data: Some(ca), ..Cluster::default() };
             return Ok((cluster, AuthInfo { token: Some(token.into()), ..AuthInfo::default() }));
         }
     };
@@ -128,5 +129,9 @@ fn is_exempt(server: &Uri) -> bool {
 
 fn variable(name: &str) -> Option<String> {
     let spellings = [name.to_owned(), name.to_lowercase()];
-    spellings.iter().filter_map(|name| std::env::var(name).ok()).map(|it| it.trim().to_owned()).find(|it| !it.is_empty())
+    spellings
+        .iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .map(|it| it.trim().to_owned())
+        .find(|it| !it.is_empty())
 }

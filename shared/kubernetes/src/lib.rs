@@ -2,9 +2,11 @@
 
 mod cluster;
 mod connection;
-mod convert;
 mod kubeconfig;
+mod list;
+mod objects;
 mod operator;
+mod refusal;
 
 pub use connection::{Kubernetes, Source};
 pub use kubeconfig::Access;

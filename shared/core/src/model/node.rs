@@ -9,19 +9,28 @@ pub struct Node {
     pub uid: String,
     pub resource_version: String,
     pub created: Time,
+    /// It has been deleted, and only finalizers keep it.
+    pub is_being_deleted: bool,
+    pub provider_id: String,
     /// From `spec.providerID`, the only link between a Node and an instance that is trusted.
     pub instance: Option<InstanceId>,
     pub labels: Pairs,
     pub annotations: Pairs,
+    pub finalizers: Vec<String>,
     pub taints: Vec<Taint>,
     pub unschedulable: bool,
     pub readiness: Readiness,
+    pub internal_ips: Vec<String>,
     pub external_ips: Vec<String>,
+    /// Its status lists attached volumes.
+    pub has_volumes: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Readiness {
     pub ready: bool,
+    /// Kubernetes has lost contact with the kubelet, so its readiness is `Unknown`.
+    pub unreachable: bool,
     pub since: Option<Time>,
     /// When the kubelet last posted the Node's status.
     pub heartbeat: Option<Time>,
@@ -55,6 +64,9 @@ impl Node {
         if let Some(taints) = &patch.taints {
             self.taints.clone_from(taints);
         }
+        if let Some(finalizers) = &patch.finalizers {
+            self.finalizers.clone_from(finalizers);
+        }
         self.unschedulable = patch.unschedulable.unwrap_or(self.unschedulable);
     }
 }
@@ -65,13 +77,18 @@ pub struct NodePatch {
     pub resource_version: String,
     pub labels: BTreeMap<String, Option<String>>,
     pub annotations: BTreeMap<String, Option<String>>,
+    pub finalizers: Option<Vec<String>>,
     pub taints: Option<Vec<Taint>>,
     pub unschedulable: Option<bool>,
 }
 
 impl NodePatch {
     pub fn is_empty(&self) -> bool {
-        self.labels.is_empty() && self.annotations.is_empty() && self.taints.is_none() && self.unschedulable.is_none()
+        self.labels.is_empty()
+            && self.annotations.is_empty()
+            && self.finalizers.is_none()
+            && self.taints.is_none()
+            && self.unschedulable.is_none()
     }
 
     /// What it would change on `node`, in words.
@@ -83,6 +100,12 @@ impl NodePatch {
             parts.extend(
                 node.taints.iter().filter(|old| !taints.contains(old)).map(|old| format!("remove taint {old}")),
             );
+        }
+        if let Some(finalizers) = &self.finalizers {
+            let added = finalizers.iter().filter(|new| !node.finalizers.contains(new));
+            let removed = node.finalizers.iter().filter(|old| !finalizers.contains(old));
+            parts.extend(added.map(|new| format!("add finalizer {new}")));
+            parts.extend(removed.map(|old| format!("remove finalizer {old}")));
         }
         parts.extend(self.labels.iter().map(|(key, value)| match value {
             Some(value) => format!("set label {key}={value}"),

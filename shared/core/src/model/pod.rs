@@ -22,16 +22,22 @@ pub struct Pod {
     pub uid: String,
     pub created: Time,
     pub owner: PodOwner,
+    /// It has an owner, and was created with its `nodeName`, so its successor needs no scheduler either.
+    pub is_pinned: bool,
     pub labels: Pairs,
     pub grace: Duration,
     /// When its grace period ends, once it is terminating.
     pub deletion: Option<Time>,
+    /// It has been deleted with a grace period of 0, and only finalizers keep it.
+    pub has_no_grace_left: bool,
     pub ready: bool,
     pub finished: bool,
     /// Of priority `system-cluster-critical` or above.
     pub critical: bool,
-    /// Annotated `do-not-disrupt` or `safe-to-evict=false`.
-    pub shy: bool,
+    /// It has `node-usher/evict: "false"`.
+    pub asks_to_stay: bool,
+    /// Until when an autoscaler's annotation, such as `do-not-disrupt`, asks not to disturb it.
+    pub protected_until: Option<Time>,
     pub tolerations: Vec<Toleration>,
     /// The names of its volume claims.
     pub claims: Vec<String>,

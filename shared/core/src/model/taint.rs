@@ -4,8 +4,6 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::time::Time;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Effect {
     PreferNoSchedule,
@@ -36,7 +34,7 @@ pub struct Taint {
     pub value: String,
     pub effect: Effect,
     /// Kept as read, since the list is written whole.
-    pub added: Option<Time>,
+    pub added: Option<String>,
 }
 
 impl Taint {

@@ -60,7 +60,7 @@ impl Pass<'_> {
         let (calls, cluster, cloud) = (&self.calls, self.env.cluster, self.env.cloud);
         let answer = match action {
             Action::Evict(pod) => {
-                return match calls.one(Lane::Evictions, "evict a pod", cluster.evict(pod)).await {
+                return match calls.one(Lane::Evictions, &format!("evict pod {pod}"), cluster.evict(pod)).await {
                     Ok(Eviction::Begun) => Tried::Done,
                     Ok(Eviction::Gone) => Tried::Gone,
                     Ok(Eviction::Refused(words)) => Tried::Refused(words),

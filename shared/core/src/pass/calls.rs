@@ -16,6 +16,8 @@ use crate::time::{Time, seconds};
 const CALL_LIMIT: Duration = seconds(3);
 /// For a page of hundreds of Nodes or instances.
 const PAGE_LIMIT: Duration = seconds(10);
+/// Before each further try of a page.
+const PAGE_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 /// Calls in flight at once. Ten passes run side by side, and more would queue in the API server until they time out.
 const WIDTH: usize = 16;
 /// Distinct failures that one pass reports.
@@ -65,6 +67,31 @@ pub async fn all_pages<T>(mut page: impl AsyncFnMut(Option<String>) -> Answer<Pa
     }
 }
 
+/// Follows a list of Kubernetes objects to its end. The AWS SDK tries a failed page again by itself, and kube does not.
+pub async fn all_pages_with_retries<T>(
+    clock: &dyn Clock,
+    deadline: Time,
+    page: impl AsyncFn(Option<String>) -> Answer<Page<T>>,
+) -> Answer<Vec<T>> {
+    let with_retries = async |token: Option<String>| {
+        for pause in PAGE_PAUSES {
+            match page(token.clone()).await {
+                Err(CallError { fault: Fault::Throttled | Fault::Unavailable, .. })
+                    if clock.now() + pause < deadline =>
+                {
+                    clock.sleep(pause).await;
+                }
+                answer => return answer,
+            }
+        }
+        page(token).await
+    };
+    match all_pages(&with_retries).await {
+        Err(error) if error.fault == Fault::Outdated => all_pages(&with_retries).await,
+        answer => answer,
+    }
+}
+
 /// Runs calls side by side, and gives their results in the order in which they end.
 pub async fn together<F: Future>(calls: impl IntoIterator<Item = F>) -> Vec<F::Output> {
     futures::stream::iter(calls).buffer_unordered(WIDTH).collect().await
@@ -87,7 +114,11 @@ impl<'a> Calls<'a> {
         what: &str,
         page: impl AsyncFn(Option<String>) -> Answer<Page<T>>,
     ) -> Answer<Vec<T>> {
-        let answer = all_pages(async |token| self.quietly(lane, PAGE_LIMIT, page(token)).await).await;
+        let page = async |token| self.quietly(lane, PAGE_LIMIT, page(token)).await;
+        let answer = match lane {
+            Lane::Cluster => all_pages_with_retries(self.clock, self.deadline, page).await,
+            _ => all_pages(page).await,
+        };
         answer.inspect_err(|error| self.report(what, error))
     }
 

@@ -20,7 +20,7 @@ mod wake;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use calls::{all_pages, within};
+pub use calls::{all_pages, all_pages_with_retries, within};
 pub use memory::Memory;
 pub use requeue::enqueue;
 

@@ -1,11 +1,14 @@
 //! Logs, at the level and in the format that the function's logging configuration asks for.
 
+use std::io::{self, Write};
+
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use usher_core::model::InstanceId;
 use usher_core::report::{self, Kind, Report};
+use usher_core::text::one_line;
 
 use crate::environment::variable;
 
@@ -23,7 +26,21 @@ pub fn start() {
     if variable("AWS_LAMBDA_LOG_FORMAT").is_some_and(|name| name.eq_ignore_ascii_case("json")) {
         logger.with(format.json().flatten_event(true).with_span_list(false)).init();
     } else {
-        logger.with(format).init();
+        logger.with(format.with_writer(|| OneLine)).init();
+    }
+}
+
+/// Standard output, for a log in text form. Each write is one entry, which stays one line whatever it quotes.
+struct OneLine;
+
+impl Write for OneLine {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        writeln!(io::stdout(), "{}", one_line(String::from_utf8_lossy(entry).trim_end()))?;
+        Ok(entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
     }
 }
 
@@ -37,8 +54,7 @@ pub fn log(report: &Report) {
                 node = report.node,
                 event_id = report.event_id,
                 "{}",
-                // A line break in a name or a tag must not pass for a line of ours.
-                report.message.replace(char::is_control, " ")
+                one_line(&report.message)
             )
         };
     }

@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod};
-use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Page, Turn};
+use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Page, Refusal, Turn};
 use usher_core::selector::Selector;
 use usher_core::time::Time;
 
@@ -97,7 +97,7 @@ impl Cluster for Ports {
             let is_blocked = world.now < machine.blocked_until;
             world.judge(check::order::eviction(world, machine, pod));
             if is_blocked {
-                return Ok(Eviction::Refused("the budget allows nothing".to_owned()));
+                return Ok(Eviction::Refused(Refusal::Budget("the budget allows nothing".to_owned())));
             }
             terminate(world, pod);
             Ok(Eviction::Begun)

@@ -171,7 +171,7 @@ impl Machine {
             created: now,
             instance: Some(self.instance.id.clone()),
             taints: is_gated.then(|| Taint::new(GATE, "", Effect::NoSchedule)).into_iter().collect(),
-            readiness: Readiness { ready: true, since: Some(now), heartbeat: None },
+            readiness: Readiness { ready: true, since: Some(now), ..Readiness::default() },
             ..Node::default()
         });
     }

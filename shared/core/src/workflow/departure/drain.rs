@@ -172,7 +172,7 @@ fn policy(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &T
         left_to_owner: !is_ours,
         paused: !is_current || !has_windows || step_comes_first(cx, drain),
         hold_until: (!drain.ledger.is_clear() && !is_last).then_some(timing.balancer_wait),
-        spares_shy: timing.deadline.is_none() && reasons().all(|reason| reason == Reason::ScheduledMaintenance),
+        spares_protected: timing.deadline.is_none() && reasons().all(|reason| reason == Reason::ScheduledMaintenance),
     }
 }
 

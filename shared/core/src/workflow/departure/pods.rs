@@ -7,6 +7,7 @@ use crate::facts::Tried;
 use crate::model::{Effect, Pod, Taint};
 use crate::names;
 use crate::plan::{Action, Context, POLL, SLOW_POLL};
+use crate::ports::Refusal;
 use crate::report::Kind;
 use crate::text::list;
 use crate::time::{Time, seconds};
@@ -21,7 +22,8 @@ pub struct Policy {
     pub paused: bool,
     /// Load balancers may still send requests, so pods stay until then unless the deadline forbids.
     pub hold_until: Option<Time>,
-    pub spares_shy: bool,
+    /// Pods that ask not to be disrupted are left for now.
+    pub spares_protected: bool,
 }
 
 pub struct Progress {
@@ -101,7 +103,10 @@ fn advance<'p>(
     if pod.deletion.is_some() {
         return tally.terminating.push(pod);
     }
-    if pod.shy && policy.spares_shy {
+    if let Some(until) = pod.protected_until.filter(|until| policy.spares_protected && cx.now < *until) {
+        if until < timing.timeout {
+            cx.again_at(until);
+        }
         return tally.spared.push(pod);
     }
     let last_moment = timing.last_moment(pod);
@@ -119,7 +124,7 @@ fn advance<'p>(
     }
     // A dry run cannot ask the API server what it would say, so it reads the budgets.
     let tried = if cx.settings.dry_run && cx.budgets(&pod.namespace).is_some() && blocking_budgets(cx, pod).is_some() {
-        Tried::Refused(String::new())
+        Tried::Refused(Refusal::Budget(String::new()))
     } else {
         cx.act(eviction)
     };
@@ -127,10 +132,14 @@ fn advance<'p>(
         Tried::Gone => {}
         Tried::NotYet | Tried::Done => tally.terminating.push(pod),
         Tried::Failed(_) => tally.blocked.push(pod),
-        Tried::Refused(words) => {
-            let why = blocking_budgets(cx, pod).unwrap_or(words);
+        Tried::Refused(refusal) => {
+            // Force overrules only a budget. A webhook often refuses because its owner is moving the pod by itself.
+            let (why, may_force) = match refusal {
+                Refusal::Budget(words) => (blocking_budgets(cx, pod).unwrap_or(words), true),
+                Refusal::Admission(words) => (words, false),
+            };
             cx.condition(Kind::PodBlocked, &pod.uid, format!("pod {pod} cannot be evicted: {why}"));
-            if !(is_late && cx.settings.departure.force_at_deadline) {
+            if !(may_force && is_late && cx.settings.departure.force_at_deadline) {
                 return tally.blocked.push(pod);
             }
             match cx.act(Action::Delete(pod.clone())) {
