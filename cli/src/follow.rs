@@ -81,7 +81,7 @@ impl<'a> Progress<'a> {
 
     /// A pass has ended, and all the calls of the latest were answered.
     pub fn is_sound(&self) -> bool {
-        self.latest.borrow().is_some() && !self.latest_has(Kind::CallFailed)
+        self.latest.borrow().is_some() && !self.latest_has(Kind::CallFailed) && !self.latest_has(Kind::SlowWrite)
     }
 
     /// Repeats passes until nothing is left for them, or time is up.

@@ -3,9 +3,9 @@
 use serde::Serialize;
 use usher_core::message::Message;
 use usher_core::notice::Cause;
-use usher_core::pass::{self, Env};
+use usher_core::pass::{self, Start};
+use usher_core::ports::Answer;
 use usher_core::report::{Kind, Level, Report};
-use usher_core::settings::Settings;
 use usher_core::time::minutes;
 
 use crate::exit::Failure;
@@ -37,22 +37,17 @@ impl Preview {
     }
 }
 
-fn dry(session: &Session) -> Settings {
-    Settings { dry_run: true, ..session.settings().clone() }
-}
-
-fn env<'a>(session: &'a Session, settings: &'a Settings) -> Env<'a> {
-    Env { settings, ..session.engine.env(session.now() + minutes(2)) }
+async fn rehearse(session: &Session, start: Start) -> Answer<Vec<Report>> {
+    Box::pin(pass::rehearse(session.engine.env(session.now() + minutes(2)), start)).await
 }
 
 /// Only a sweep sees open hooks, maintenance and admissions.
 pub async fn sweep(session: &Session) -> Result<Vec<Report>, Failure> {
-    let outcome = Box::pin(pass::sweep(env(session, &dry(session)))).await;
-    Ok(outcome.map_err(could_not("list the Nodes"))?.reports)
+    rehearse(session, Start::Sweep).await.map_err(could_not("list the Nodes"))
 }
 
 /// Unlike the sweep, it says why it leaves an instance alone.
 pub async fn check(session: &Session, target: &Target) -> Vec<Report> {
     let work = Message::of(vec![session.notice(target, Cause::Check)]);
-    Box::pin(pass::follow_up(env(session, &dry(session)), work)).await.reports
+    rehearse(session, Start::FollowUp(work)).await.unwrap_or_default()
 }

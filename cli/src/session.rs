@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use usher_core::model::{Instance, InstanceId, Node, NodePatch};
 use usher_core::notice::{Cause, Notice};
-use usher_core::pass::{all_pages, all_pages_with_retries, within};
+use usher_core::pass::{WRITE_LIMIT, all_pages, all_pages_with_retries, within};
 use usher_core::ports::{Answer, CallError, Cloud, Cluster, Fault, Freshness, InstanceFilter};
 use usher_core::record::{Arrival, Holder, Record};
 use usher_core::selector::Selector;
@@ -147,7 +147,7 @@ impl Session {
             if patch.is_empty() || self.settings().dry_run {
                 return Ok((!patch.is_empty()).then(|| patch.describe(&node)));
             }
-            match self.call(self.engine.cluster.patch_node(name, &patch)).await {
+            match within(self.engine.clock(), WRITE_LIMIT, self.engine.cluster.patch_node(name, &patch)).await {
                 Ok(_) => return Ok(Some(patch.describe(&node))),
                 Err(error) if error.fault == Fault::Conflict => {}
                 Err(error) => return Err(could_not("patch the Node")(error)),

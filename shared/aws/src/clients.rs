@@ -58,8 +58,10 @@ impl Aws {
         self.scaling.get_or_init(|| aws_sdk_autoscaling::Client::new(config))
     }
 
+    /// Without the SDK's retries, each of which might deliver the message once more.
     pub(crate) async fn sqs(&self) -> &aws_sdk_sqs::Client {
+        use aws_sdk_sqs::{Client, config::Builder};
         let config = self.config().await;
-        self.sqs.get_or_init(|| aws_sdk_sqs::Client::new(config))
+        self.sqs.get_or_init(|| Client::from_conf(Builder::from(config).retry_config(RetryConfig::disabled()).build()))
     }
 }

@@ -5,6 +5,7 @@ use std::error::Error;
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use hyper_util::client::legacy;
 use usher_core::ports::{CallError, Fault};
 
 /// The message never quotes a response's body, which may hold a secret.
@@ -29,4 +30,13 @@ pub fn failed<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E, Http
         _ => Fault::Unavailable,
     };
     CallError::new(fault, format!("AWS answered {code}: {message:.500}"))
+}
+
+/// The request may have reached AWS, and no whole answer came back.
+pub fn is_unanswered<E: Error + 'static>(error: &SdkError<E, HttpResponse>) -> bool {
+    let mut causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
+    match error {
+        SdkError::DispatchFailure(_) => !causes.any(|it| it.downcast_ref().is_some_and(legacy::Error::is_connect)),
+        _ => matches!(error, SdkError::TimeoutError(_) | SdkError::ResponseError(_)),
+    }
 }

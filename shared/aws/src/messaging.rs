@@ -4,10 +4,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use usher_core::ports::{Answer, Queue};
+use usher_core::ports::{Answer, CallError, Fault, Queue};
 
 use crate::Aws;
-use crate::error::failed;
+use crate::error::{failed, is_unanswered};
 
 const LONGEST_DELAY: i32 = 900;
 
@@ -21,7 +21,11 @@ impl Queue for Sqs {
     async fn send(&self, body: &str, delay: Duration) -> Answer<()> {
         let delay = i32::try_from(delay.as_secs()).unwrap_or(LONGEST_DELAY).min(LONGEST_DELAY);
         let call = self.aws.sqs().await.send_message().queue_url(&self.url).message_body(body).delay_seconds(delay);
-        call.send().await.map(drop).map_err(failed)
+        call.send().await.map(drop).map_err(|error| {
+            let is_unanswered = is_unanswered(&error);
+            let error = failed(error);
+            if is_unanswered { CallError { fault: Fault::Timeout, ..error } } else { error }
+        })
     }
 }
 

@@ -70,6 +70,10 @@ pub enum Need {
 pub enum Tried {
     /// It is in this plan.
     NotYet,
+    /// A slow patch has recorded that it is about to be tried, and the pass that planned it has ended.
+    Recorded,
+    /// The API server has not answered yet.
+    UnderWay,
     Done,
     /// The pod or the lifecycle action was no longer there.
     Gone,

@@ -56,20 +56,26 @@ impl Message {
         self.address_changes.extend(other.address_changes);
     }
 
-    /// As many bodies as it takes.
-    pub fn encode(&self) -> serde_json::Result<Vec<String>> {
+    /// The parts that fit in one body each, with those bodies.
+    pub fn split(self) -> serde_json::Result<Vec<(Self, String)>> {
         let count = self.notices.len();
         if count <= NOTICES_LIMIT {
-            let body = serde_json::to_string(&Versioned { node_usher: VERSION, message: self })?;
+            let body = serde_json::to_string(&Versioned { node_usher: VERSION, message: &self })?;
             if body.len() <= SIZE_LIMIT || count < 2 {
-                return Ok(vec![body]);
+                return Ok(vec![(self, body)]);
             }
         }
-        let mut bodies = Vec::new();
+        let (mut parts, mut address_changes) = (Vec::new(), self.address_changes);
         for notices in self.notices.chunks(if count > NOTICES_LIMIT { NOTICES_LIMIT } else { count / 2 }) {
-            let address_changes = if bodies.is_empty() { self.address_changes.clone() } else { Vec::new() };
-            bodies.extend(Self { notices: notices.to_vec(), address_changes }.encode()?);
+            parts.extend(
+                Self { notices: notices.to_vec(), address_changes: std::mem::take(&mut address_changes) }.split()?,
+            );
         }
-        Ok(bodies)
+        Ok(parts)
+    }
+
+    /// As many bodies as it takes.
+    pub fn encode(&self) -> serde_json::Result<Vec<String>> {
+        Ok(self.clone().split()?.into_iter().map(|(_, body)| body).collect())
     }
 }

@@ -101,6 +101,38 @@ pub struct Progress {
     /// The record, while there is no Node to keep it on.
     #[serde(skip_serializing_if = "is_default")]
     pub record: Option<Box<Record>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub writes: WriteHistory,
+    /// When it was sent to the queue.
+    #[serde(skip_serializing_if = "is_default")]
+    pub queued: Option<Time>,
+}
+
+/// How the writes to an instance's Node and pods have fared, as far as the Node does not show it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WriteHistory {
+    /// When our cordon was written, which may be long after it was planned.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cordoned: Option<Time>,
+    /// The last slow patch was waited for in vain, so the steps that follow it do not wait for the next.
+    #[serde(skip_serializing_if = "is_default")]
+    pub patch_failed: bool,
+    /// Evictions need most of an invocation's time, so they go before the load-balancer step.
+    #[serde(skip_serializing_if = "is_default")]
+    pub evictions_are_slow: bool,
+    /// A slow eviction was waited for in vain, so critical pods do not wait for the next.
+    #[serde(skip_serializing_if = "is_default")]
+    pub eviction_failed: bool,
+}
+
+impl WriteHistory {
+    pub fn absorb(&mut self, other: &Self) {
+        self.cordoned = self.cordoned.max(other.cordoned);
+        self.patch_failed |= other.patch_failed;
+        self.evictions_are_slow |= other.evictions_are_slow;
+        self.eviction_failed |= other.eviction_failed;
+    }
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -29,11 +29,23 @@ const FRESH: Duration = seconds(5);
 #[derive(Clone, Debug)]
 pub enum Action {
     Evict(Pod),
+    /// With a grace period of 0.
+    EvictAtOnce(Pod),
     Delete(Pod),
-    Associate { address: Address, interface: String },
-    Register { group: String, ports: Vec<Option<u16>> },
+    Associate {
+        address: Address,
+        interface: String,
+    },
+    Register {
+        group: String,
+        ports: Vec<Option<u16>>,
+    },
     Heartbeat(Hook),
-    Complete { hook: Hook, result: HookResult, why: String },
+    Complete {
+        hook: Hook,
+        result: HookResult,
+        why: String,
+    },
     Power(Power),
 }
 
@@ -41,6 +53,7 @@ impl Action {
     pub fn key(&self) -> String {
         match self {
             Self::Evict(pod) => format!("evict {}", pod.uid),
+            Self::EvictAtOnce(pod) => format!("evict at once {}", pod.uid),
             Self::Delete(pod) => format!("delete {}", pod.uid),
             Self::Associate { address, .. } => format!("associate {}", address.allocation),
             Self::Register { group, .. } => format!("register {group}"),
@@ -53,6 +66,11 @@ impl Action {
     /// It is safe only if the plan's patch was applied.
     pub fn rests_on_patch(&self) -> bool {
         matches!(self, Self::Associate { .. } | Self::Register { .. } | Self::Power(_))
+    }
+
+    /// The patch notes its time, so no later plan would take it up again without another patch.
+    pub fn is_recorded_first(&self) -> bool {
+        matches!(self, Self::Power(_))
     }
 }
 
@@ -87,6 +105,15 @@ pub struct Plan {
     pub latest: Option<Time>,
     /// A read or an action failed.
     pub retry: bool,
+    /// It keeps a hook alive that was held before a dry run began, so its heartbeats are really sent.
+    pub outlasts_dry_run: bool,
+}
+
+impl Plan {
+    /// Whether a step is a condition, which is true even if the patch is never applied.
+    pub fn is_noted(&self, step: &Report) -> bool {
+        self.notes.iter().any(|note| note.message == step.message)
+    }
 }
 
 /// What is the same for all plans of a round.
@@ -101,6 +128,8 @@ pub struct Round<'a> {
     /// The load-balancer step is still to come in this pass.
     pub balancers_ahead: bool,
     pub is_crowded: bool,
+    /// The pass is a deployed function's, and not a person's rehearsal.
+    pub is_deployed: bool,
 }
 
 pub struct Context<'a> {
@@ -256,8 +285,8 @@ impl<'a> Context<'a> {
     pub fn act(&mut self, action: Action) -> Tried {
         let tried = self.outcome(&action);
         match tried {
-            Tried::NotYet => self.plan.actions.push(action),
-            Tried::Failed(_) => self.plan.retry = true,
+            Tried::NotYet | Tried::Recorded => self.plan.actions.push(action),
+            Tried::UnderWay | Tried::Failed(_) => self.plan.retry = true,
             Tried::Done | Tried::Gone | Tried::Refused(_) => {}
         }
         tried

@@ -43,6 +43,11 @@ impl CallError {
     pub fn new(fault: Fault, message: impl Into<String>) -> Self {
         Self { fault, message: message.into() }
     }
+
+    /// A lost race, an absence and a call that was left out are all part of normal running.
+    pub fn is_worth_reporting(&self) -> bool {
+        !matches!(self.fault, Fault::Conflict | Fault::Missing | Fault::NotTried)
+    }
 }
 
 pub type Answer<T> = Result<T, CallError>;
@@ -58,6 +63,14 @@ pub enum Freshness {
     /// From the API server's cache: quick, safe before a conditional patch, and no proof of absence.
     Cached,
     Consistent,
+}
+
+/// The grace period of an eviction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grace {
+    Own,
+    /// The pod's object goes at once, whether or not its containers still run.
+    Zero,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,7 +107,7 @@ pub trait Cluster {
     async fn kubelet_heartbeat(&self, node: &str) -> Answer<Option<Time>>;
     async fn pods_on(&self, node: &str, freshness: Freshness) -> Answer<Vec<Pod>>;
     /// Only the pod with this UID.
-    async fn evict(&self, pod: &Pod) -> Answer<Eviction>;
+    async fn evict(&self, pod: &Pod, grace: Grace) -> Answer<Eviction>;
     /// Only the pod with this UID, and with a grace period of at least a second.
     async fn delete_pod(&self, pod: &Pod) -> Answer<()>;
     async fn budgets(&self, namespace: &str) -> Answer<Vec<Budget>>;
@@ -157,6 +170,7 @@ pub trait Cloud {
 
 #[async_trait(?Send)]
 pub trait Queue {
+    /// Makes one request. If that may have been delivered and has no answer, the error is a [`Fault::Timeout`].
     async fn send(&self, body: &str, delay: Duration) -> Answer<()>;
 }
 

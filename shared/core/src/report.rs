@@ -30,6 +30,7 @@ pub enum Kind {
 
     // What goes on.
     Waiting,
+    SlowWrite,
     LastTarget,
     StillDraining,
     TaintShared,

@@ -3,8 +3,8 @@
 use crate::draft::Draft;
 use crate::model::{InstanceId, Node};
 use crate::names;
-use crate::notice::Notice;
-use crate::record::Record;
+use crate::notice::{Notice, WriteHistory};
+use crate::record::{Drain, Record};
 use crate::report::Report;
 use crate::settings::Settings;
 
@@ -15,6 +15,17 @@ pub enum Place {
     Absent,
     /// The search failed, or was left to the follow-up.
     Unknown,
+}
+
+/// Why a Node is not patched again in this pass.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unwritable {
+    /// A patch is still under way, or the invocation has no time left for one.
+    Slow,
+    /// A patch has failed, and the next may well succeed.
+    Failed,
+    /// RBAC or admission has refused a patch, which only a person can mend.
+    Refused,
 }
 
 #[derive(Clone)]
@@ -28,8 +39,10 @@ pub struct Subject {
     pub carried: Option<Record>,
     /// What of it came with the notices. Unlike the rest, that outlives this pass if the pass is killed.
     pub received: Option<Record>,
-    /// A patch failed in this pass. The steps that don't rest on one go on.
-    pub unwritable: bool,
+    pub unwritable: Option<Unwritable>,
+    pub writes: WriteHistory,
+    /// A dry run has changed this copy of the Node.
+    pub is_rehearsed: bool,
     pub searched: bool,
 }
 
@@ -39,6 +52,8 @@ impl Subject {
             all.absorb(&other);
             all
         });
+        let mut writes = WriteHistory::default();
+        notices.iter().for_each(|notice| writes.absorb(&notice.progress.writes));
         Self {
             searched: notices.iter().all(|notice| notice.progress.searched),
             instance,
@@ -47,7 +62,9 @@ impl Subject {
             claimants: Vec::new(),
             received: carried.as_deref().cloned(),
             carried: carried.map(|record| *record),
-            unwritable: false,
+            unwritable: None,
+            writes,
+            is_rehearsed: false,
         }
     }
 
@@ -75,6 +92,17 @@ impl Subject {
     /// The record as another pass would find it, on the Node or in the queue.
     pub fn durable_record(&self) -> Record {
         Draft::new(self.node(), self.received.as_ref()).record
+    }
+
+    /// A patch is under way, and the steps that come after it wait for its answer.
+    pub fn awaits_patch(&self) -> bool {
+        self.unwritable == Some(Unwritable::Slow) && !self.writes.patch_failed
+    }
+
+    /// A load balancer controller would register the instance again while its Node lacks the label.
+    pub fn awaits_exclusion(&self, drain: &Drain) -> bool {
+        let is_labelled = self.node().is_some_and(|node| node.labels.contains_key(names::EXCLUDE_FROM_BALANCERS));
+        self.awaits_patch() && drain.released && !is_labelled
     }
 
     pub fn is_contested(&self) -> bool {

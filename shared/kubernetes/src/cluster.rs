@@ -13,7 +13,7 @@ use kube::core::{Request, Status};
 use kube::{Api, Resource};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod};
-use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Page, Turn};
+use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Grace, Page, Turn};
 use usher_core::selector::Selector;
 use usher_core::time::{Time, seconds};
 
@@ -103,7 +103,7 @@ impl Cluster for Kubernetes {
         Ok(self.list(|| requests::<core::Pod>(None).list(&params), PodObject::into).await?.items)
     }
 
-    async fn evict(&self, pod: &Pod) -> Answer<Eviction> {
+    async fn evict(&self, pod: &Pod, grace: Grace) -> Answer<Eviction> {
         let eviction = policy::Eviction {
             metadata: ObjectMeta {
                 name: Some(pod.name.clone()),
@@ -112,6 +112,7 @@ impl Cluster for Kubernetes {
             },
             delete_options: Some(DeleteOptions {
                 preconditions: Some(Preconditions { uid: Some(pod.uid.clone()), resource_version: None }),
+                grace_period_seconds: (grace == Grace::Zero).then_some(0),
                 ..DeleteOptions::default()
             }),
         };

@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 use std::error::Error;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::future::select;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use kube::client::ConfigExt;
@@ -20,6 +22,8 @@ use crate::refusal;
 
 /// A connection that was idle for longer may have been dropped by a NAT or a load balancer on the way.
 const IDLE_LIMIT: Duration = seconds(30);
+/// A call that is silent for longer may be on a dead connection. The next try, at 3 s, must not take another from the pool.
+const SILENCE_LIMIT: Duration = Duration::from_millis(2500);
 /// Well within the 15 minutes of an EKS token.
 const AGE_LIMIT: Duration = minutes(5);
 
@@ -70,7 +74,12 @@ impl Kubernetes {
         loop {
             let session = self.session().await?;
             let mut watch = Watch(Some(&session));
-            let answer = request(session.client.clone()).await;
+            let doubt = async {
+                self.clock.sleep(SILENCE_LIMIT).await;
+                session.is_broken.set(true);
+                std::future::pending().await
+            };
+            let answer = select(pin!(request(session.client.clone())), pin!(doubt)).await.factor_first().0;
             let is_refused = matches!(
                 &answer,
                 Err(kube::Error::Api(status)) if status.code == 401 && refusal::by_admission(status).is_none()

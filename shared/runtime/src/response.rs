@@ -37,7 +37,8 @@ pub struct ItemFailure {
 impl Response {
     /// Takes in one pass's reports. What an earlier pass waited for is out of date, and nothing is said twice.
     pub fn add(&mut self, reports: &[Report]) {
-        self.reports.retain(|old| old.kind != Kind::Waiting || reports.iter().all(|new| new.instance != old.instance));
+        let is_wait = |report: &Report| matches!(report.kind, Kind::Waiting | Kind::SlowWrite);
+        self.reports.retain(|old| !is_wait(old) || reports.iter().all(|new| new.instance != old.instance));
         for new in reports {
             if self.reports.len() < REPORTS_LIMIT && !self.reports.iter().any(|old| old.says_the_same(new)) {
                 self.reports.push(new.clone());

@@ -1,4 +1,4 @@
-//! Invocations: each runs one real pass, may be killed at any moment, and is retried as Lambda and SQS would.
+//! Invocations: each runs the real passes, may be killed at any moment, and is retried as Lambda and SQS would.
 
 use std::pin::pin;
 use std::rc::Rc;
@@ -7,15 +7,18 @@ use std::time::Duration;
 use futures::future::{Either, select};
 use usher_core::event::Reader;
 use usher_core::message::Message;
-use usher_core::pass::{self, Env, Memory};
+use usher_core::notice::Notice;
+use usher_core::pass::{self, Env, Memory, Start};
 use usher_core::ports::Clock;
+use usher_core::report::Report;
 use usher_core::time::seconds;
 
 use crate::ports::Ports;
 use crate::simulation::Violation;
 use crate::world::Delivery;
 
-const PASS_TIME: Duration = seconds(13);
+const PASS_TIME: Duration = Duration::from_millis(12_300);
+const AFTERWORK: Duration = seconds(2);
 const VISIBILITY_TIMEOUT: Duration = seconds(20);
 const ASYNC_RETRY: Duration = seconds(60);
 
@@ -25,13 +28,26 @@ pub enum Invocation {
     Sweep,
 }
 
-pub async fn invoke(ports: Ports, memory: Rc<Memory>, invocation: Invocation) {
+pub async fn invoke(ports: Ports, invocation: Invocation) {
+    let memory = ports.with(|world| match world.idle_processes.len() {
+        0 => Rc::default(),
+        count => world.idle_processes.swap_remove(world.dice.usize(..count)),
+    });
     let life =
         ports.with(|world| if world.strikes(|faults| faults.passes_killed) { world.dice.u64(..1500) } else { 15_000 });
-    let has_succeeded = matches!(
-        select(pin!(run(&ports, &memory, &invocation)), pin!(ports.clock.wait(Duration::from_millis(life)))).await,
-        Either::Left((true, _))
-    );
+    let has_succeeded = match select(
+        pin!(run(&ports, &memory, &invocation)),
+        pin!(ports.clock.wait(Duration::from_millis(life))),
+    )
+    .await
+    {
+        Either::Left((has_succeeded, _)) => {
+            // Only a process that was not killed serves another invocation.
+            ports.with(|world| world.idle_processes.push(Rc::clone(&memory)));
+            has_succeeded
+        }
+        Either::Right(_) => false,
+    };
     ports.with(|world| match invocation {
         Invocation::Event(message) if !has_succeeded => world.post(ASYNC_RETRY, Delivery::Event(message)),
         Invocation::Batch(bodies) if !has_succeeded => {
@@ -43,12 +59,25 @@ pub async fn invoke(ports: Ports, memory: Rc<Memory>, invocation: Invocation) {
     });
 }
 
+/// Returns whether the invocation succeeded.
 async fn run(ports: &Ports, memory: &Memory, invocation: &Invocation) -> bool {
     let (settings, clock) = (ports.with(|world| Rc::clone(&world.settings)), &*ports.clock);
     let (warnings_are_queued, deadline) = (ports.with(|world| world.warnings_are_queued), ports.began + PASS_TIME);
-    let env = Env { settings: &settings, cluster: ports, cloud: ports, clock, memory, warnings_are_queued, deadline };
-    let mut outcome = match invocation {
-        Invocation::Event(message) => pass::on_event(env, message.clone()).await,
+    let env = Env {
+        settings: &settings,
+        cluster: ports,
+        cloud: ports,
+        clock,
+        memory,
+        warnings_are_queued,
+        is_deployed: true,
+        deadline,
+    };
+    let start = match invocation {
+        Invocation::Event(message) => {
+            let notices = message.notices.iter().map(|notice| Notice { is_new: true, ..notice.clone() }).collect();
+            Start::Event(Message { notices, ..message.clone() })
+        }
         Invocation::Batch(bodies) => {
             let (reader, mut work) =
                 (Reader { settings: &settings, now: clock.now(), region: None }, Message::default());
@@ -58,15 +87,19 @@ async fn run(ports: &Ports, memory: &Memory, invocation: &Invocation) -> bool {
                     Err(error) => ports.with(|world| world.judge(Err(Violation::new(10, error.to_string())))),
                 }
             }
-            pass::follow_up(env, work).await
+            Start::FollowUp(work)
         }
-        Invocation::Sweep => pass::sweep(env).await.unwrap_or_default(),
+        Invocation::Sweep => Start::Sweep,
     };
-    ports.with(|world| {
-        world.judge(Violation::unless(world.now <= env.deadline, 10, || "a pass outlived its deadline".to_owned()));
-        for report in &outcome.reports {
-            world.tell(|| format!("  {} {}: {}", report.node.as_deref().unwrap_or("-"), report.kind, report.message));
+    let tell = |reports: Vec<Report>| {
+        for Report { node, kind, message, .. } in reports {
+            ports.with(|world| world.tell(|| format!("  {} {kind}: {message}", node.as_deref().unwrap_or("-"))));
         }
+    };
+    let end = deadline + AFTERWORK;
+    let finish = pass::invoke(env, Some(ports), start, end, tell).await;
+    ports.with(|world| {
+        world.judge(Violation::unless(world.now <= end, 10, || "an invocation outlived its deadline".to_owned()));
     });
-    pass::enqueue(ports, clock, &mut outcome.later, env.deadline + seconds(2)).await.is_ok()
+    finish.is_ok_and(|finish| finish.unfinished.is_empty())
 }

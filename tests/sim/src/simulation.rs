@@ -5,7 +5,6 @@ use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
-use usher_core::pass::Memory;
 use usher_core::ports::Clock;
 use usher_core::time::Time;
 
@@ -51,8 +50,6 @@ pub struct Simulation<'a> {
 struct Run {
     ports: Ports,
     tasks: Tasks,
-    /// Two sandboxes, each with what it remembers.
-    memories: [Rc<Memory>; 2],
 }
 
 impl<'a> Simulation<'a> {
@@ -80,7 +77,7 @@ impl Run {
         let start = Time::from_millis(1_800_000_000_000);
         let world = Rc::new(RefCell::new(World::new(history, start)?));
         let ports = Ports { world, clock: Rc::new(VirtualClock::new(start)), began: start };
-        Ok(Self { ports, tasks: Tasks::default(), memories: Default::default() })
+        Ok(Self { ports, tasks: Tasks::default() })
     }
 
     fn finish(&mut self, history: &History) -> Result<(), Violation> {
@@ -150,8 +147,6 @@ impl Run {
     }
 
     fn spawn(&mut self, invocation: Invocation) {
-        let [one, other] = &self.memories;
-        let memory = Rc::clone(if self.ports.with(|world| world.dice.bool()) { one } else { other });
-        self.tasks.spawn(invoke(Ports { began: self.ports.clock.now(), ..self.ports.clone() }, memory, invocation));
+        self.tasks.spawn(invoke(Ports { began: self.ports.clock.now(), ..self.ports.clone() }, invocation));
     }
 }

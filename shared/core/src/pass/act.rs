@@ -7,7 +7,7 @@ use super::{Case, Pass};
 use crate::facts::{Fact, Tried};
 use crate::model::{InstanceId, Target};
 use crate::plan::Action;
-use crate::ports::{Eviction, Fault};
+use crate::ports::Fault;
 use crate::record::group_name;
 use crate::report::{Kind, Report};
 use crate::text::list;
@@ -25,20 +25,17 @@ impl Pass<'_> {
 
         let mut evicted: BTreeMap<usize, Vec<String>> = BTreeMap::new();
         for batch in [first, last] {
-            let with_instance =
-                |(index, action): (usize, Action)| Some((index, cases.get(index)?.subject.instance.clone(), action));
-            let attempts = batch.into_iter().filter_map(with_instance).map(async |(index, id, action)| {
-                let tried = self.attempt(&id, &action).await;
-                (index, id, action, tried)
-            });
-            for (index, id, action, tried) in together(attempts).await {
-                let is_done = tried == Tried::Done || self.env.settings.dry_run;
-                match (&action, cases.get_mut(index)) {
-                    (Action::Evict(pod), _) if is_done => evicted.entry(index).or_default().push(pod.to_string()),
-                    (_, Some(case)) if is_done => case.reports.extend(self.report(&action)),
-                    _ => {}
+            let attempts = batch.into_iter().filter_map(|(index, action)| Some((index, cases.get(index)?, action)));
+            let attempts =
+                attempts.map(async |(index, case, action)| (index, self.attempt(case, &action).await, action));
+            for (index, tried, action) in together(attempts).await {
+                let Some(case) = cases.get_mut(index) else { continue };
+                match &action {
+                    _ if case.plan.outlasts_dry_run || tried != Tried::Done && !self.env.settings.dry_run => {}
+                    Action::Evict(pod) => evicted.entry(index).or_default().push(pod.to_string()),
+                    _ => case.reports.extend(self.report(&action)),
                 }
-                self.file(id, &action, tried);
+                self.file(case.subject.instance.clone(), &action, tried);
             }
         }
         for (index, pods) in evicted {
@@ -53,21 +50,16 @@ impl Pass<'_> {
         }
     }
 
-    async fn attempt(&self, id: &InstanceId, action: &Action) -> Tried {
-        if self.env.settings.dry_run {
-            return if matches!(action, Action::Evict(_) | Action::Delete(_)) { Tried::Gone } else { Tried::Done };
+    async fn attempt(&self, Case { subject, plan, .. }: &Case, action: &Action) -> Tried {
+        if self.env.settings.dry_run && !plan.outlasts_dry_run {
+            let removes = matches!(action, Action::Evict(_) | Action::EvictAtOnce(_) | Action::Delete(_));
+            return if removes { Tried::Gone } else { Tried::Done };
         }
-        let (calls, cluster, cloud) = (&self.calls, self.env.cluster, self.env.cloud);
+        let (calls, cloud, id) = (&self.calls, self.env.cloud, &subject.instance);
         let answer = match action {
-            Action::Evict(pod) => {
-                return match calls.one(Lane::Evictions, &format!("evict pod {pod}"), cluster.evict(pod)).await {
-                    Ok(Eviction::Begun) => Tried::Done,
-                    Ok(Eviction::Gone) => Tried::Gone,
-                    Ok(Eviction::Refused(words)) => Tried::Refused(words),
-                    Err(error) => Tried::Failed(error.fault),
-                };
+            Action::Evict(pod) | Action::EvictAtOnce(pod) | Action::Delete(pod) => {
+                return self.remove(subject, action, pod).await;
             }
-            Action::Delete(pod) => calls.one(Lane::Cluster, "delete a pod", cluster.delete_pod(pod)).await,
             Action::Associate { address, interface } => {
                 calls
                     .one(Lane::Ec2Writes, "associate an address", cloud.associate(&address.allocation, interface))
@@ -92,9 +84,12 @@ impl Pass<'_> {
         }
     }
 
-    fn report(&self, action: &Action) -> Option<Report> {
+    pub(super) fn report(&self, action: &Action) -> Option<Report> {
         let (kind, verb, past, object) = match action {
-            Action::Evict(_) => return None,
+            Action::Evict(pod) => (Some(Kind::Evicted), "evict", "evicted", pod.to_string()),
+            Action::EvictAtOnce(pod) => {
+                (Some(Kind::Evicted), "evict", "evicted", format!("{pod} at once, since its machine is terminated"))
+            }
             Action::Delete(pod) => {
                 (Some(Kind::PodDeleted), "delete", "deleted", format!("pod {pod} past its budget, at the deadline"))
             }

@@ -1,7 +1,7 @@
 //! Every call has a time limit, and a service that stops answering is not asked again in the same pass.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::time::Duration;
 
@@ -13,13 +13,13 @@ use crate::report::{Kind, Report};
 use crate::time::{Time, seconds};
 
 /// A spot warning that meets a silent server must be tried again within 5 s.
-const CALL_LIMIT: Duration = seconds(3);
+pub const CALL_LIMIT: Duration = seconds(3);
 /// For a page of hundreds of Nodes or instances.
 const PAGE_LIMIT: Duration = seconds(10);
 /// Before each further try of a page.
 const PAGE_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 /// Calls in flight at once. Ten passes run side by side, and more would queue in the API server until they time out.
-const WIDTH: usize = 16;
+pub const WIDTH: usize = 16;
 /// Distinct failures that one pass reports.
 const FAILURES_LIMIT: usize = 20;
 
@@ -27,8 +27,6 @@ const FAILURES_LIMIT: usize = 20;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Cluster,
-    /// Apart from the rest, since an admission webhook can hang them alone.
-    Evictions,
     Ec2,
     /// EC2's mutating calls, which have a small rate limit of their own.
     Ec2Writes,
@@ -36,10 +34,19 @@ pub enum Lane {
     Scaling,
 }
 
+/// What a pass has seen of a service. One slow object must not pass for a service that is down.
+#[derive(Clone, Copy)]
+enum Health {
+    Answering,
+    /// A call ran out of time then, and none has been answered since.
+    Doubted(Time),
+    Down,
+}
+
 pub struct Calls<'a> {
     clock: &'a dyn Clock,
     deadline: Time,
-    closed: RefCell<BTreeSet<Lane>>,
+    health: RefCell<BTreeMap<Lane, Health>>,
     failures: RefCell<BTreeSet<String>>,
 }
 
@@ -99,7 +106,7 @@ pub async fn together<F: Future>(calls: impl IntoIterator<Item = F>) -> Vec<F::O
 
 impl<'a> Calls<'a> {
     pub fn new(clock: &'a dyn Clock, deadline: Time) -> Self {
-        Self { clock, deadline, closed: RefCell::default(), failures: RefCell::default() }
+        Self { clock, deadline, health: RefCell::default(), failures: RefCell::default() }
     }
 
     /// `what` completes "could not ...".
@@ -135,23 +142,29 @@ impl<'a> Calls<'a> {
         }
     }
 
-    async fn quietly<T>(&self, lane: Lane, limit: Duration, call: impl Future<Output = Answer<T>>) -> Answer<T> {
-        if self.closed.borrow().contains(&lane) {
+    /// Leaves it to the caller to report a failure.
+    pub async fn quietly<T>(&self, lane: Lane, limit: Duration, call: impl Future<Output = Answer<T>>) -> Answer<T> {
+        let health = || self.health.borrow().get(&lane).copied();
+        if matches!(health(), Some(Health::Down)) {
             return Err(CallError::new(Fault::NotTried, "an earlier call got no answer"));
         }
-        let answer = within(self.clock, limit.min(self.deadline.since(self.clock.now())), call).await;
-        if let Err(CallError { fault, .. }) = &answer
-            && (*fault == Fault::Timeout || *fault == Fault::Throttled && lane == Lane::Ec2Writes)
-        {
-            self.closed.borrow_mut().insert(lane);
-        }
+        let began = self.clock.now();
+        let answer = within(self.clock, limit.min(self.deadline.since(began)), call).await;
+        let next = match (answer.as_ref().err().map(|error| error.fault), health()) {
+            (_, Some(Health::Down)) | (Some(Fault::Timeout), None) => Health::Down,
+            (Some(Fault::Throttled), _) if lane == Lane::Ec2Writes => Health::Down,
+            (Some(Fault::Timeout), Some(Health::Answering)) => Health::Doubted(self.clock.now()),
+            (Some(Fault::Timeout), Some(Health::Doubted(since))) if began < since => Health::Doubted(since),
+            (Some(Fault::Timeout), _) => Health::Down,
+            _ => Health::Answering,
+        };
+        self.health.borrow_mut().insert(lane, next);
         answer
     }
 
-    fn report(&self, what: &str, error: &CallError) {
+    pub fn report(&self, what: &str, error: &CallError) {
         let mut failures = self.failures.borrow_mut();
-        if !matches!(error.fault, Fault::Conflict | Fault::Missing | Fault::NotTried) && failures.len() < FAILURES_LIMIT
-        {
+        if error.is_worth_reporting() && failures.len() < FAILURES_LIMIT {
             failures.insert(format!("could not {what}: {error}"));
         }
     }

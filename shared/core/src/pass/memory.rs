@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::chains::Chains;
 use super::directory::Directory;
 use crate::model::{InstanceId, Pairs};
 use crate::time::{Time, minutes};
@@ -13,6 +14,7 @@ pub(super) const KEPT_FOR: Duration = minutes(5);
 #[derive(Default)]
 pub struct Memory {
     pub(super) directory: Directory,
+    pub(super) chains: Chains,
     /// The last list of target groups had some to search.
     pub(super) has_seen_groups: Cell<bool>,
     pub(super) tags: Recent<Pairs>,

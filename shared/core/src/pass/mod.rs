@@ -4,25 +4,35 @@
 //! repeated, overlapped or killed at any point.
 
 mod act;
+mod agenda;
+mod background;
 mod balancers;
 mod calls;
+mod chains;
 mod directory;
+mod invocation;
 mod locate;
 mod memory;
+mod outbox;
 mod read;
+mod remove;
 mod requeue;
 mod save;
 mod settle;
 mod sweep;
 mod turn;
 mod wake;
+mod writes;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
+pub use background::Background;
 pub use calls::{all_pages, all_pages_with_retries, within};
+pub use invocation::{Finish, Start, invoke};
 pub use memory::Memory;
-pub use requeue::enqueue;
+pub use writes::WRITE_LIMIT;
 
 use crate::facts::Facts;
 use crate::message::Message;
@@ -34,6 +44,7 @@ use crate::settings::Settings;
 use crate::subject::Subject;
 use crate::time::Time;
 use calls::Calls;
+use writes::Writes;
 
 /// So many new warnings in a batch of ten messages are part of a storm.
 pub const RUSH: usize = 5;
@@ -59,23 +70,41 @@ pub struct Env<'a> {
     pub memory: &'a Memory,
     /// Whatever sends a spot warning to its function also sends it to the queue.
     pub warnings_are_queued: bool,
+    /// The passes are a deployed function's, and not a person's.
+    pub is_deployed: bool,
     /// No call outlives this.
     pub deadline: Time,
 }
 
 #[derive(Debug, Default)]
-pub struct Outcome {
-    pub reports: Vec<Report>,
+struct Outcome {
+    reports: Vec<Report>,
     /// What is unfinished, by how long it should wait.
-    pub later: BTreeMap<Duration, Message>,
+    later: BTreeMap<Duration, Message>,
     /// More is unfinished, and the queue has its event already.
-    pub is_left_to_copy: bool,
+    is_left_to_copy: bool,
 }
 
-/// An event function's pass.
-pub async fn on_event(env: Env<'_>, work: Message) -> Outcome {
+/// The reports of one dry pass, for a person to read. Fails only if a sweep cannot list the Nodes.
+pub async fn rehearse(env: Env<'_>, start: Start) -> Answer<Vec<Report>> {
+    let settings = Settings { dry_run: true, ..env.settings.clone() };
+    let env = Env { settings: &settings, is_deployed: false, ..env };
+    let writes = Rc::new(Writes::new(env.clock, env.deadline));
+    Ok(first_pass(env, &writes, start).await?.reports)
+}
+
+async fn first_pass<'a>(env: Env<'a>, writes: &Rc<Writes<'a>>, start: Start) -> Answer<Outcome> {
+    let pass = |role| Pass::new(env, writes, role);
+    Ok(match start {
+        Start::Event(work) => on_event(pass(Role::Event), work).await,
+        Start::FollowUp(work) => follow_up(pass(Role::FollowUp), work).await,
+        Start::Sweep => sweep(pass(Role::Sweep)).await?,
+    })
+}
+
+async fn on_event(mut pass: Pass<'_>, work: Message) -> Outcome {
     let is_warned = work.notices.iter().any(|notice| notice.cause.is_interruption());
-    let mut pass = Pass { has_copy: env.warnings_are_queued, ..Pass::new(env, Role::Event) };
+    pass.has_copy = pass.env.warnings_are_queued;
     let cases = pass.serve(work).await;
     if is_warned {
         pass.keep_directory().await;
@@ -83,10 +112,9 @@ pub async fn on_event(env: Env<'_>, work: Message) -> Outcome {
     pass.conclude(cases)
 }
 
-pub async fn follow_up(env: Env<'_>, mut work: Message) -> Outcome {
+async fn follow_up(mut pass: Pass<'_>, mut work: Message) -> Outcome {
     let is_new_warning = |notice: &Notice| notice.is_new && notice.cause.is_interruption();
     if work.notices.iter().filter(|notice| is_new_warning(notice)).count() < RUSH {
-        let mut pass = Pass::new(env, Role::FollowUp);
         let cases = pass.serve(work).await;
         return pass.conclude(cases);
     }
@@ -94,18 +122,15 @@ pub async fn follow_up(env: Env<'_>, mut work: Message) -> Outcome {
     // a pod that is evicted before all doomed Nodes are cordoned may land on one of them, and a target group that is
     // read before then must be read again.
     let warnings = Message::of(work.notices.extract_if(.., |notice| is_new_warning(notice)).collect());
-    let mut pass = Pass::new(env, Role::Event);
+    pass.role = Role::Event;
     let cases = pass.serve(warnings).await;
     let mut outcome = pass.conclude(cases);
-    if !work.is_empty() {
-        outcome.later.entry(Duration::ZERO).or_default().extend(work);
-    }
+    outcome.later.entry(Duration::ZERO).or_default().extend(work);
     outcome
 }
 
 /// Hands every Node and every instance of the cluster to the planners. Fails if the Nodes cannot be listed.
-pub async fn sweep(env: Env<'_>) -> Answer<Outcome> {
-    let mut pass = Pass::new(env, Role::Sweep);
+async fn sweep(mut pass: Pass<'_>) -> Answer<Outcome> {
     let subjects = pass.survey().await?;
     let cases = pass.run(subjects).await;
     Ok(pass.conclude(cases))
@@ -116,6 +141,9 @@ struct Pass<'a> {
     role: Role,
     began: Time,
     calls: Calls<'a>,
+    writes: Rc<Writes<'a>>,
+    /// Nothing that can take long has come before the writes that it begins now.
+    is_early: bool,
     facts: Facts,
     slots: sweep::Slots,
     /// It is a follow-up for at least [`CROWD`] instances.
@@ -137,13 +165,15 @@ struct Case {
 }
 
 impl<'a> Pass<'a> {
-    fn new(env: Env<'a>, role: Role) -> Self {
+    fn new(env: Env<'a>, writes: &Rc<Writes<'a>>, role: Role) -> Self {
         let (began, calls) = (env.clock.now(), Calls::new(env.clock, env.deadline));
         Self {
             env,
             role,
             began,
             calls,
+            writes: Rc::clone(writes),
+            is_early: true,
             facts: Facts::default(),
             slots: sweep::Slots::default(),
             is_crowded: false,
@@ -169,6 +199,7 @@ impl<'a> Pass<'a> {
         let case = |subject| Case { subject, plan: Plan::default(), reports: Vec::new(), is_settled: false };
         let mut cases: Vec<Case> = subjects.into_iter().map(case).collect();
         self.settle(&mut cases, true).await;
+        self.is_early = false;
         // Targets are recorded in one step and deregistered in the next, with the Node labelled in between.
         for least in [Want::Look, Want::Deregistration] {
             if cases.iter().all(|case| case.plan.balancers < least) {

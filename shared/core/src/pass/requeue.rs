@@ -3,16 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::calls::{together, within};
 use super::{Case, Outcome, Pass, Role};
-use crate::message::Message;
 use crate::model::InstanceId;
 use crate::notice::{Cause, Notice, is_default};
 use crate::plan::{POLL, Want};
-use crate::ports::{Answer, CallError, Clock, Fault, Queue};
 use crate::report::{Kind, Report};
 use crate::settings::Settings;
-use crate::subject::{Place, Subject};
+use crate::subject::{Place, Subject, Unwritable};
 use crate::time::{Time, seconds};
 
 /// Delays are rounded down to one of these, so that notices share messages.
@@ -39,6 +36,7 @@ fn merge(notices: &mut Vec<Notice>, new: Notice) {
             if new.expires > old.expires {
                 *old = Notice { progress: std::mem::take(&mut old.progress), ..new.clone() };
             }
+            old.progress.writes.absorb(&new.progress.writes);
             old.progress.hook_closed |= new.progress.hook_closed;
             old.progress.record = match (record, new.progress.record) {
                 (Some(mut ours), Some(theirs)) => {
@@ -57,7 +55,11 @@ impl Pass<'_> {
         let now = self.now();
         let mut later: BTreeMap<(Duration, InstanceId), Vec<Notice>> = BTreeMap::new();
         for mut case in cases {
-            let delay = self.delay(&case, now);
+            // In a dry run nothing changes, so another look would only repeat this one.
+            let is_worth_it = |delay: &Duration| {
+                !self.env.settings.dry_run || case.plan.outlasts_dry_run || self.role == Role::Event && delay.is_zero()
+            };
+            let delay = self.delay(&case, now).filter(is_worth_it);
             // A second chain beside the copy's would make each of its calls again.
             let is_marked = case.is_settled && !case.plan.retry && only_has_warning(&case.subject);
             if delay == Some(Duration::ZERO) && self.has_copy && is_marked {
@@ -68,6 +70,10 @@ impl Pass<'_> {
                 }
             }
             let Case { subject, plan, mut reports, .. } = case;
+            if self.writes.is_waiting_for(&subject.instance) {
+                let message = "the API server has not yet answered a write, which an admission webhook may be holding";
+                reports.push(Report::new(Kind::SlowWrite, message));
+            }
             for note in plan.notes {
                 if reports.iter().all(|said| !said.says_the_same(&note)) {
                     reports.push(note);
@@ -79,10 +85,6 @@ impl Pass<'_> {
             self.outcome.later.entry(delay).or_default().notices.extend(notices);
         }
         self.outcome.reports.extend(self.calls.failures());
-        // In a dry run nothing changes, so another look would only repeat this one.
-        if self.env.settings.dry_run {
-            self.outcome.later.retain(|delay, _| self.role == Role::Event && delay.is_zero());
-        }
         self.outcome
     }
 
@@ -91,11 +93,17 @@ impl Pass<'_> {
         let Case { subject, plan, is_settled, .. } = case;
         // When EC2 is down, the sweep must not queue the whole cluster.
         let matters = self.role != Role::Sweep
+            || subject.unwritable == Some(Unwritable::Slow)
             || plan.record.is_busy()
             || plan.record.fence.is_some()
             || subject.notices.iter().any(|notice| notice.cause != Cause::Check);
         let is_urgent = subject.notices.iter().any(|notice| notice.cause.is_doom());
-        let retry = (matters && (plan.retry || !is_settled)).then_some(if is_urgent { URGENT_RETRY } else { POLL });
+        let is_writing = self.writes.is_waiting_for(&subject.instance);
+        let retry = (is_writing || matters && (plan.retry || !is_settled)).then_some(if is_urgent {
+            URGENT_RETRY
+        } else {
+            POLL
+        });
         if self.role == Role::Event && plan.again.is_some_and(|again| again <= now) {
             return Some(Duration::ZERO);
         }
@@ -129,6 +137,7 @@ fn survivors(case: &mut Case, now: Time, settings: &Settings) -> Vec<Notice> {
         let longest = Notice::new(notice.instance.clone(), Cause::Check, now, now, settings);
         notice.expires = notice.expires.min(longest.expires);
         notice.is_new = false;
+        notice.progress.writes = subject.writes;
         notice.progress.searched = subject.searched && !matches!(subject.place, Place::Node(_));
         if !matches!(subject.place, Place::Unknown) {
             notice.progress.nodes.clone_from(&subject.claimants);
@@ -138,33 +147,4 @@ fn survivors(case: &mut Case, now: Time, settings: &Settings) -> Vec<Notice> {
         keeper.progress.record = subject.carried.take().filter(|record| !is_default(record)).map(Box::new);
     }
     alive
-}
-
-/// Sends what is unfinished. What could not be sent stays in `later`.
-pub async fn enqueue(
-    queue: &dyn Queue,
-    clock: &dyn Clock,
-    later: &mut BTreeMap<Duration, Message>,
-    deadline: Time,
-) -> Answer<()> {
-    const LIMIT: Duration = seconds(2);
-    let mut bodies = Vec::new();
-    for (&delay, message) in later.iter() {
-        let encoded = message.encode().map_err(|error| CallError::new(Fault::Rejected, error.to_string()))?;
-        bodies.extend(encoded.into_iter().map(|body| (delay, body)));
-    }
-    let sends = bodies.iter().map(async |(delay, body)| {
-        (*delay, body, within(clock, LIMIT.min(deadline.since(clock.now())), queue.send(body, *delay)).await)
-    });
-    // Only the refused bodies are kept. To keep their neighbours too would start a second chain for each.
-    let (mut result, mut refused) = (Ok(()), BTreeMap::<Duration, Message>::new());
-    for (delay, body, answer) in together(sends).await {
-        if let Err(error) = answer {
-            let Ok(message) = serde_json::from_str(body) else { return Err(error) };
-            refused.entry(delay).or_default().extend(message);
-            result = Err(error);
-        }
-    }
-    *later = refused;
-    result
 }

@@ -1,13 +1,15 @@
 //! The one way in which a Node is written: a patch that is conditional on what was read.
 
 use super::Pass;
-use super::calls::Lane;
+use super::writes::{Attempt, Late};
+use crate::facts::Tried;
 use crate::model::{Node, NodePatch};
 use crate::names::{self, DISRUPTED, EXCLUDE_FROM_BALANCERS, OUT_OF_SERVICE};
-use crate::ports::{Answer, Fault};
-use crate::record::Record;
+use crate::notice::WriteHistory;
+use crate::plan::Plan;
+use crate::ports::{Answer, Cluster, Fault};
 use crate::report::{Kind, Report};
-use crate::subject::{Place, Subject};
+use crate::subject::{Place, Subject, Unwritable};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Saved {
@@ -16,24 +18,20 @@ pub enum Saved {
     Written,
     /// Another writer came first. The subject has the Node as it is now, and must be planned again.
     Conflict,
-    /// The subject carries the record instead.
-    Failed,
+    /// The patch has failed, or has no answer yet. The subject carries the record instead.
+    NotWritten,
 }
 
-impl Pass<'_> {
-    pub(super) async fn save(
-        &self,
-        subject: &mut Subject,
-        patch: &NodePatch,
-        record: &Record,
-        reports: &mut Vec<Report>,
-    ) -> Saved {
+impl<'a> Pass<'a> {
+    /// Applies the plan's patch, which holds its record.
+    pub(super) async fn save(&self, subject: &mut Subject, plan: &Plan, reports: &mut Vec<Report>) -> Saved {
+        let Plan { patch, record, .. } = plan;
         let Place::Node(node) = &mut subject.place else {
             subject.carried = Some(record.clone());
             return Saved::Unchanged;
         };
         if patch.is_empty() {
-            subject.carried = None;
+            (subject.carried, subject.writes.patch_failed) = (None, false);
             return Saved::Unchanged;
         }
         if self.env.settings.dry_run {
@@ -44,40 +42,97 @@ impl Pass<'_> {
                 reports.push(Report::new(Kind::WouldWrite, format!("would patch the Node: {}", patch.describe(node))));
             }
             node.apply(patch);
+            subject.is_rehearsed = true;
             return Saved::Written;
         }
-        if !subject.unwritable {
-            match self.patch(&node.name, patch).await {
-                Ok(patched) => {
-                    **node = patched;
-                    subject.carried = None;
-                    return Saved::Written;
-                }
-                Err(error) if matches!(error.fault, Fault::Conflict | Fault::Missing) => {
-                    subject.place = match self.get_node(&node.name).await {
-                        Ok(Some(now)) if now.instance == node.instance => Place::Node(Box::new(now)),
-                        // The instance may have another Node by now, which the next pass looks for.
-                        Ok(_) | Err(_) => Place::Unknown,
-                    };
-                    return Saved::Conflict;
-                }
-                // A kubelet can fill its Node's annotations to their limit. That must not keep the marks off.
-                Err(error) if error.fault == Fault::Rejected && adds_marks(patch, node) => {
-                    let bare = NodePatch { annotations: [].into(), ..patch.clone() };
-                    if let Ok(patched) = self.patch(&node.name, &bare).await {
-                        **node = patched;
-                    }
-                }
-                Err(_) => {}
-            }
+        if subject.unwritable.is_none()
+            && let Some(saved) = self.write(subject, plan).await
+        {
+            return saved;
         }
-        subject.unwritable = true;
         subject.carried = Some(record.clone());
-        Saved::Failed
+        Saved::NotWritten
     }
 
-    async fn patch(&self, name: &str, patch: &NodePatch) -> Answer<Node> {
-        self.calls.one(Lane::Cluster, "patch a Node", self.env.cluster.patch_node(name, patch)).await
+    /// Gives `None` if the Node is left unwritable.
+    async fn write(&self, subject: &mut Subject, plan: &Plan) -> Option<Saved> {
+        let (patch, node) = (&plan.patch, subject.node()?);
+        let (name, instance) = (node.name.clone(), node.instance.clone());
+        // A kubelet can fill its Node's annotations to their limit. That must not keep the marks off.
+        let bare =
+            adds_marks(patch, node).then(|| NodePatch { annotations: [].into(), finalizers: None, ..patch.clone() });
+        subject.unwritable = Some(match self.patch(subject, &name, patch, plan).await {
+            None | Some(Err(Fault::Timeout | Fault::NotTried)) => Unwritable::Slow,
+            Some(Ok(patched)) => {
+                subject.place = Place::Node(Box::new(patched));
+                (subject.carried, subject.writes.patch_failed) = (None, false);
+                subject.writes.cordoned =
+                    (patch.unschedulable == Some(true)).then(|| self.now()).or(subject.writes.cordoned);
+                return Some(Saved::Written);
+            }
+            Some(Err(Fault::Conflict | Fault::Missing)) => {
+                subject.place = match self.get_node(&name).await {
+                    Ok(Some(now)) if now.instance == instance => Place::Node(Box::new(now)),
+                    // The instance may have another Node by now, which the next pass looks for.
+                    Ok(_) | Err(_) => Place::Unknown,
+                };
+                return Some(Saved::Conflict);
+            }
+            Some(Err(Fault::Denied)) => Unwritable::Refused,
+            Some(Err(Fault::Rejected)) => {
+                if let Some(bare) = bare
+                    && let Some(Ok(patched)) = self.patch(subject, &name, &bare, plan).await
+                {
+                    subject.place = Place::Node(Box::new(patched));
+                }
+                Unwritable::Refused
+            }
+            Some(Err(_)) => Unwritable::Failed,
+        });
+        None
+    }
+
+    /// Gives `None` while the patch is under way.
+    async fn patch(
+        &self,
+        subject: &Subject,
+        name: &str,
+        patch: &NodePatch,
+        plan: &Plan,
+    ) -> Option<Result<Node, Fault>> {
+        let key = (subject.instance.clone(), format!("patch {name} {}", patch.resource_version));
+        let (cluster, owned_name, owned_patch): (&dyn Cluster, _, _) =
+            (self.env.cluster, name.to_owned(), patch.clone());
+        let what = format!("patch a Node ({name})");
+        match self.writes.make(key, async move || cluster.patch_node(&owned_name, &owned_patch).await).await {
+            Attempt::Answered(answer) => {
+                Some(answer.inspect_err(|error| self.calls.report(&what, error)).map_err(|error| error.fault))
+            }
+            Attempt::Slow(write) => {
+                self.writes.keep(write, what, self.is_early, self.when_answered(subject, plan));
+                None
+            }
+            Attempt::UnderWay => None,
+        }
+    }
+
+    /// What is to be made of a slow patch's answer, once the pass has gone on without it.
+    fn when_answered(&self, subject: &Subject, plan: &Plan) -> impl FnOnce(Answer<Node>) -> Late + use<'a> {
+        let reports = plan.steps.iter().filter(|step| !plan.is_noted(step)).map(|step| subject.sign(step.clone()));
+        let reports: Vec<Report> = reports.collect();
+        let recorded = plan.actions.iter().filter(|action| action.is_recorded_first());
+        let tried: Vec<_> = recorded.map(|action| (action.key(), Tried::Recorded)).collect();
+        let (cordons, clock) = (plan.patch.unschedulable == Some(true), self.env.clock);
+        move |answer| match answer {
+            Ok(_) => {
+                let history = WriteHistory { cordoned: cordons.then(|| clock.now()), ..WriteHistory::default() };
+                Late { reports, tried, history }
+            }
+            Err(error) => {
+                let history = WriteHistory { patch_failed: error.fault != Fault::NotTried, ..WriteHistory::default() };
+                Late { history, ..Late::default() }
+            }
+        }
     }
 }
 

@@ -21,7 +21,8 @@ impl Pass<'_> {
                 return;
             }
             let ready = cases.iter_mut().enumerate().filter(|(_, case)| {
-                !case.is_settled && (case.plan.needs.is_empty() || case.plan.urgent && !case.subject.unwritable)
+                !case.is_settled
+                    && (case.plan.needs.is_empty() || case.plan.urgent && case.subject.unwritable.is_none())
             });
             let applied = together(ready.map(async |(index, case)| (index, self.apply(case).await))).await;
 
@@ -43,8 +44,8 @@ impl Pass<'_> {
     fn plan(&self, cases: &mut [Case], balancers_ahead: bool) {
         let (settings, facts, role, began) = (self.env.settings, &self.facts, self.role, self.began);
         for case in cases.iter_mut().filter(|case| !case.is_settled) {
-            let round =
-                Round { settings, facts, role, now: self.now(), began, balancers_ahead, is_crowded: self.is_crowded };
+            let (now, is_crowded, is_deployed) = (self.now(), self.is_crowded, self.env.is_deployed);
+            let round = Round { settings, facts, role, now, began, balancers_ahead, is_crowded, is_deployed };
             case.plan = workflow::plan(round, &case.subject);
         }
     }
@@ -52,17 +53,16 @@ impl Pass<'_> {
     /// Returns the actions that may follow.
     async fn apply(&self, case: &mut Case) -> (Saved, Vec<Action>) {
         let Case { subject, plan, reports, is_settled } = case;
-        let saved = self.save(subject, &plan.patch, &plan.record, reports).await;
+        let was_writable = subject.unwritable.is_none();
+        let saved = self.save(subject, plan, reports).await;
         let mut actions = std::mem::take(&mut plan.actions);
         match saved {
             Saved::Conflict => return (saved, Vec::new()),
-            Saved::Failed => {
+            Saved::NotWritten => {
                 actions.retain(|action| !action.rests_on_patch());
                 plan.retry = true;
                 // The marks are not on, but the warnings among the steps are true all the same.
-                reports.extend(
-                    plan.steps.drain(..).filter(|step| plan.notes.iter().any(|note| note.message == step.message)),
-                );
+                reports.extend(std::mem::take(&mut plan.steps).into_iter().filter(|step| plan.is_noted(step)));
             }
             Saved::Unchanged | Saved::Written if self.env.settings.dry_run => {}
             Saved::Unchanged | Saved::Written => reports.append(&mut plan.steps),
@@ -70,6 +70,10 @@ impl Pass<'_> {
         if !plan.needs.is_empty() {
             // An event function's urgent patch is all that it is for.
             *is_settled = self.role == Role::Event;
+            return (saved, Vec::new());
+        }
+        // The plan counted on its patch. Another one is made, which knows that the Node is as it was.
+        if saved == Saved::NotWritten && was_writable {
             return (saved, Vec::new());
         }
         // A write is followed by another look, since one workflow's step may be what an earlier one waits for.

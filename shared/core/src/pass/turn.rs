@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::Pass;
-use super::calls::Lane;
+use super::calls::{CALL_LIMIT, Lane};
 use crate::ports::{Fault, Turn};
 use crate::time::{Time, seconds};
 
@@ -44,7 +44,12 @@ impl Pass<'_> {
         }
     }
 
+    /// A write that an admission webhook delays is not worth waiting for, and no failure of the work itself.
     async fn write_turn(&self, turn: &Turn) -> crate::ports::Answer<String> {
-        self.calls.one(Lane::Cluster, "write our Lease", self.env.cluster.set_turn(turn, self.now())).await
+        let answer = self.calls.quietly(Lane::Cluster, CALL_LIMIT, self.env.cluster.set_turn(turn, self.now())).await;
+        if let Some(error) = answer.as_ref().err().filter(|error| error.fault != Fault::Timeout) {
+            self.calls.report("write our Lease", error);
+        }
+        answer
     }
 }

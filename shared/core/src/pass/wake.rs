@@ -23,7 +23,7 @@ impl Pass<'_> {
             changes.retain(|change| now < change.expires);
             if changes.is_empty() {
                 self.outcome.reports.push(Report::new(Kind::Expired, "an address change is left to the sweep"));
-            } else {
+            } else if !self.env.settings.dry_run {
                 self.outcome.later.entry(POLL).or_default().address_changes = changes;
             }
             return Vec::new();

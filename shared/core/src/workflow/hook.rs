@@ -29,7 +29,8 @@ pub fn serve<'a>(
         if !may_serve(cx, notice) {
             continue;
         }
-        if let Some((result, why)) = verdict(cx, notice) {
+        // A verdict may count on the patch that is under way.
+        if let Some((result, why)) = (!cx.subject.awaits_patch()).then(|| verdict(cx, notice)).flatten() {
             let tried = cx.act(Action::Complete { hook, result, why });
             notice.progress.hook_closed = matches!(tried, Tried::Done | Tried::Gone);
         } else {

@@ -253,6 +253,7 @@ fn ask(cx: &mut Context<'_>, run: &mut RepairRun, instance: &Instance, power: Po
         Tried::Failed(Fault::Throttled | Fault::NotTried) if power != Power::ForceStop || instance.is_running() => {
             run.asked = None;
         }
+        Tried::Recorded if !is_too_late && cx.fresh_instance().is_some() => _ = cx.act(Action::Power(power)),
         Tried::NotYet if is_due && !is_too_late && cx.fresh_instance().is_some() => {
             run.asked = Some(cx.now);
             cx.act(Action::Power(power));

@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod};
-use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Page, Refusal, Turn};
+use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Grace, Page, Refusal, Turn};
 use usher_core::selector::Selector;
 use usher_core::time::Time;
 
@@ -91,7 +91,7 @@ impl Cluster for Ports {
             .await
     }
 
-    async fn evict(&self, pod: &Pod) -> Answer<Eviction> {
+    async fn evict(&self, pod: &Pod, _: Grace) -> Answer<Eviction> {
         self.call("evict", |world| {
             let Some(machine) = host(world, pod) else { return Ok(Eviction::Gone) };
             let is_blocked = world.now < machine.blocked_until;

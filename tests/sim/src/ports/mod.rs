@@ -47,7 +47,8 @@ impl Ports {
             world.tell(|| format!("  [{began:.1}] {name} {error}{}", if fate > 5 { " (answer lost)" } else { "" }));
         });
         self.clock.wait(if fate == 10 { seconds(600) } else { Duration::from_millis(back) }).await;
-        if fate > 5 { Err(CallError::new(Fault::Unavailable, "the answer was lost")) } else { answer }
+        let lost = if name == "queue" { Fault::Timeout } else { Fault::Unavailable };
+        if fate > 5 { Err(CallError::new(lost, "the answer was lost")) } else { answer }
     }
 
     /// A read that may be served from a few seconds ago.

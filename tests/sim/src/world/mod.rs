@@ -12,6 +12,7 @@ use serde_json::json;
 use usher_core::message::{AddressChange, Message};
 use usher_core::model::{Address, Instance, InstanceId, Node, Pairs, Pod};
 use usher_core::notice::{Cause, Notice};
+use usher_core::pass::Memory;
 use usher_core::ports::Turn;
 use usher_core::settings::Settings;
 use usher_core::time::{Time, seconds};
@@ -64,6 +65,8 @@ pub struct World {
     /// When that last changed.
     pub declared_at: Time,
     pub turn: Turn,
+    /// What each of the functions' waiting processes remembers.
+    pub idle_processes: Vec<Rc<Memory>>,
     pub snapshots: VecDeque<Snapshot>,
     /// By when each is due, and a serial number.
     pub deliveries: BTreeMap<(Time, u64), Delivery>,
@@ -111,6 +114,7 @@ impl World {
             declared: None,
             declared_at: start,
             turn: Turn::default(),
+            idle_processes: Vec::new(),
             snapshots: VecDeque::new(),
             deliveries: BTreeMap::new(),
             serial: 0,

@@ -14,7 +14,7 @@ use crate::facts::Need;
 use crate::model::InstanceId;
 use crate::names;
 use crate::notice::Cause;
-use crate::plan::Want;
+use crate::plan::{Plan, Want};
 use crate::ports::Freshness;
 use crate::record::{Departure, Drain, Ledger};
 use crate::report::{Kind, Report};
@@ -83,7 +83,7 @@ impl Pass<'_> {
                 instance.belongs_to(&self.env.settings.cluster) && is_still_draining(&departure, instance, self.now())
             });
             let is_served = match subject.node() {
-                Some(node) => spared(node, self.env.settings).is_none(),
+                Some(node) => spared(node, self.env.settings).is_none() && !subject.awaits_exclusion(&drain),
                 // The ledger is then in a notice, and one that only asks for a look may expire before it is used.
                 None => subject.notices.iter().any(|notice| notice.cause != Cause::Check),
             };
@@ -171,12 +171,13 @@ impl Pass<'_> {
                 }
             }
             let (patch, record) = draft.finish();
-            if self.save(subject, &patch, &record, &mut Vec::new()).await != Saved::Conflict {
+            let plan = Plan { patch, record, ..Plan::default() };
+            if self.save(subject, &plan, &mut Vec::new()).await != Saved::Conflict {
                 break;
             }
             // A Node that could not be read again must not pass for one whose departure was called off.
             if subject.node().is_none() {
-                subject.carried = Some(record);
+                subject.carried = Some(plan.record);
                 break;
             }
         }

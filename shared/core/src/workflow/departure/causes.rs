@@ -104,7 +104,7 @@ fn is_over(cx: &mut Context<'_>, reason: Reason, cause: &Warning, is_recorded: b
 
 /// Records a notice's warning. Returns whether the notice has nothing more to say.
 fn admit(cx: &mut Context<'_>, departure: &mut Departure, notice: &Notice) -> bool {
-    let is_written = cx.node().is_some() && !cx.subject.unwritable;
+    let is_written = cx.node().is_some() && cx.subject.unwritable.is_none();
     let Some((reason, warning)) = warning_of(cx, notice) else {
         return notice.cause == Cause::Restore && is_written;
     };

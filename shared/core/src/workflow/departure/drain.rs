@@ -60,7 +60,9 @@ pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timi
     let chain = cx.plan.again;
     let is_off = cx.instance().is_some_and(|instance| instance.state.is_off());
     let has_hook = cx.plan.notices.iter().any(|notice| hook::open(cx, notice).is_some());
-    if drain.owes_deregistration() {
+    if cx.subject.awaits_exclusion(drain) {
+        cx.waiting("the Node's label to be written, before its targets are deregistered");
+    } else if drain.owes_deregistration() {
         cx.plan.balancers = Want::Deregistration;
         cx.waiting(if drain.ledger.surveyed {
             "its targets to be deregistered"
@@ -87,7 +89,9 @@ pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timi
     // A machine that is off has no connections to drain, but its targets still go before its hook.
     let is_done = if is_off { !step_comes_first(cx, drain) } else { is_empty && drain.ledger.is_clear() };
     if !is_done && (has_hook || !is_empty) {
-        watch_targets(cx, drain);
+        if !cx.subject.awaits_exclusion(drain) {
+            watch_targets(cx, drain);
+        }
         if !only_spared {
             check_timeout(cx, timing);
         }
@@ -149,10 +153,11 @@ fn volumes_are_gone<'a>(cx: &mut Context<'a>, drain: &Drain, staying: Vec<&'a Po
         cx.watch();
         return false;
     }
-    let is_settled = cx.round.began >= drain.marked + SETTLING || cx.settings.dry_run;
+    let settled = drain.marked.max(cx.subject.writes.cordoned.unwrap_or_default().min(cx.now)) + SETTLING;
+    let is_settled = cx.round.began >= settled || cx.settings.dry_run;
     if !is_settled {
         cx.waiting("any pod that was bound just before the cordon");
-        cx.again_at(drain.marked + SETTLING);
+        cx.again_at(settled);
     }
     is_settled
 }
@@ -170,7 +175,7 @@ fn policy(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &T
     let is_last = drain.ledger.last_in().next().is_some() && (timing.deadline.is_some() || !drain.released);
     Policy {
         left_to_owner: !is_ours,
-        paused: !is_current || !has_windows || step_comes_first(cx, drain),
+        paused: !is_current || !has_windows || step_comes_first(cx, drain) && !cx.subject.writes.evictions_are_slow,
         hold_until: (!drain.ledger.is_clear() && !is_last).then_some(timing.balancer_wait),
         spares_protected: timing.deadline.is_none() && reasons().all(|reason| reason == Reason::ScheduledMaintenance),
     }

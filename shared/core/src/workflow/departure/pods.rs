@@ -130,7 +130,8 @@ fn advance<'p>(
     };
     match tried {
         Tried::Gone => {}
-        Tried::NotYet | Tried::Done => tally.terminating.push(pod),
+        Tried::UnderWay if cx.subject.writes.eviction_failed => tally.blocked.push(pod),
+        Tried::NotYet | Tried::Recorded | Tried::UnderWay | Tried::Done => tally.terminating.push(pod),
         Tried::Failed(_) => tally.blocked.push(pod),
         Tried::Refused(refusal) => {
             // Force overrules only a budget. A webhook often refuses because its owner is moving the pod by itself.
@@ -144,8 +145,8 @@ fn advance<'p>(
             }
             match cx.act(Action::Delete(pod.clone())) {
                 Tried::Gone => {}
-                Tried::NotYet | Tried::Done => tally.terminating.push(pod),
                 Tried::Failed(_) | Tried::Refused(_) => tally.blocked.push(pod),
+                _ => tally.terminating.push(pod),
             }
         }
     }

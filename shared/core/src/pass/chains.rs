@@ -1,0 +1,54 @@
+//! Ends the second chain of follow-ups that a repeated message has started.
+//!
+//! In a lone chain, each message is queued after the one before it was taken up. So a message that was queued before
+//! this process last took up the same notice belongs to another chain. The chain that was taken up last is never the
+//! one to end, so one always goes on. Each process lets one chain through for each link, and they soon become one.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::digest;
+use crate::message::Message;
+use crate::model::InstanceId;
+use crate::notice::Notice;
+use crate::time::{Time, minutes};
+
+/// Longer than the longest delay of a message.
+const KEPT_FOR: Duration = minutes(1);
+/// How far the clocks of two processes may differ.
+const CLOCK_SKEW: Duration = Duration::from_millis(250);
+
+/// When this process last took up each notice.
+#[derive(Default)]
+pub(super) struct Chains(RefCell<BTreeMap<(InstanceId, u64), Time>>);
+
+impl Chains {
+    /// Drops the notices of second chains, and remembers the others.
+    pub fn take_up(&self, work: &mut Message, now: Time) {
+        let mut taken_up = self.0.borrow_mut();
+        taken_up.retain(|_, at| now.since(*at) < KEPT_FOR);
+        work.notices.retain(|notice| {
+            let times = notice.progress.queued.zip(taken_up.get(&identity(notice)));
+            times.is_none_or(|(queued, taken)| *taken <= queued + CLOCK_SKEW)
+        });
+        taken_up.extend(work.notices.iter().map(|notice| (identity(notice), now)));
+    }
+
+    /// Work that could not be queued comes back in the same message, which must not pass for a second chain.
+    pub fn give_back(&self, unfinished: &Message) {
+        self.0.borrow_mut().retain(|(id, _), _| unfinished.notices.iter().all(|notice| notice.instance != *id));
+    }
+}
+
+/// Notices are the same if they say the same, and carry the same warnings and targets that are not on the Node.
+fn identity(notice: &Notice) -> (InstanceId, u64) {
+    let carried = notice.progress.record.as_ref().map(|record| {
+        let targets = record.departure.drain.iter().flat_map(|drain| &drain.ledger.targets);
+        (
+            Vec::from_iter(record.departure.causes.keys()),
+            Vec::from_iter(targets.map(|it| (&it.group, it.port, it.foreign))),
+        )
+    });
+    (notice.instance.clone(), digest::of(&[&format!("{:?}", (&notice.cause, notice.at, carried))]))
+}

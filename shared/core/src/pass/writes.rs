@@ -1,0 +1,175 @@
+//! Writes to Nodes and pods, which admission webhooks can delay by many seconds.
+//!
+//! The API server drops a write whose client hangs up, so a slow one must be waited for. But it must hold up nothing
+//! else. So a pass waits only briefly, and then leaves the write to go on for as long as the invocation does.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{Either, LocalBoxFuture, select};
+
+use super::background::Background;
+use super::calls::{CALL_LIMIT, WIDTH, within};
+use crate::facts::Tried;
+use crate::model::InstanceId;
+use crate::notice::WriteHistory;
+use crate::ports::{Answer, CallError, Clock, Fault};
+use crate::report::{Kind, Report};
+use crate::time::{Time, seconds};
+
+/// A webhook may take 30 s, and the API server gives up on a write after 34 s.
+pub const WRITE_LIMIT: Duration = seconds(35);
+/// A little more than the 10 s that a webhook may take by default.
+const USUAL_WEBHOOK_LIMIT: Duration = seconds(11);
+/// A write is slow if neither it nor any other is answered for this long. A server that is only busy keeps answering.
+const PATIENCE: Duration = seconds(1);
+/// Once many writes are slow, the next ones are likely to be as well.
+const SHORT_PATIENCE: Duration = Duration::from_millis(100);
+/// Slow writes at once. Each may have three connections, and Lambda allows a process 1,024.
+const SLOW_LIMIT: usize = 128;
+
+/// The instance that a write is for, and what tells it from that instance's other writes.
+pub type Key = (InstanceId, String);
+
+pub struct Writes<'a> {
+    clock: &'a dyn Clock,
+    deadline: Time,
+    slow: Background<'a, (Key, Late)>,
+    under_way: RefCell<BTreeSet<Key>>,
+    last_answer: Cell<Time>,
+}
+
+pub enum Attempt<'a, T> {
+    Answered(Answer<T>),
+    /// It goes on only if it is given to [`Writes::keep`].
+    Slow(SlowWrite<'a, T>),
+    /// An earlier pass of this invocation began the same write, and it still has no answer.
+    UnderWay,
+}
+
+pub struct SlowWrite<'a, T> {
+    key: Key,
+    began: Time,
+    answer: LocalBoxFuture<'a, Answer<T>>,
+}
+
+/// What came of a write after its pass had gone on without it.
+#[derive(Default)]
+pub struct Late {
+    pub reports: Vec<Report>,
+    /// What the planners have yet to hear of, by the action's key.
+    pub tried: Vec<(String, Tried)>,
+    pub history: WriteHistory,
+}
+
+impl<'a> Writes<'a> {
+    pub fn new(clock: &'a dyn Clock, deadline: Time) -> Self {
+        Self {
+            clock,
+            deadline,
+            slow: Background::default(),
+            under_way: RefCell::default(),
+            last_answer: Cell::default(),
+        }
+    }
+
+    /// `call` must be safe to make twice at once, as a conditional write is.
+    pub async fn make<T: 'a>(&self, key: Key, call: impl AsyncFn() -> Answer<T> + 'a) -> Attempt<'a, T> {
+        if self.under_way.borrow().contains(&key) {
+            return Attempt::UnderWay;
+        }
+        let (clock, began, slow_count) = (self.clock, self.clock.now(), self.under_way.borrow().len());
+        if slow_count >= SLOW_LIMIT {
+            return Attempt::Answered(Err(CallError::new(Fault::NotTried, "too many writes are under way")));
+        }
+        let limit = WRITE_LIMIT.min(self.deadline.since(began));
+        let mut answer = within(clock, limit, keep_trying(clock, call)).boxed_local();
+        let patience = if slow_count < WIDTH { PATIENCE } else { SHORT_PATIENCE };
+        loop {
+            let wait = (began.max(self.last_answer.get()) + patience).since(clock.now());
+            if wait.is_zero() {
+                return Attempt::Slow(SlowWrite { key, began, answer });
+            }
+            if let Either::Left((answer, _)) = select(&mut answer, clock.sleep(wait)).await {
+                self.last_answer.set(clock.now());
+                return Attempt::Answered(answer);
+            }
+        }
+    }
+
+    /// Lets a slow write go on, and has `conclude` make sense of its answer. `what` completes "could not ...".
+    ///
+    /// A write that was not `begun_early` may only have run out of its invocation's time. That is no failure: the next
+    /// invocation begins with it. Its answer is then [`Fault::NotTried`].
+    pub fn keep<T: 'a>(
+        &self,
+        SlowWrite { key, began, answer }: SlowWrite<'a, T>,
+        what: String,
+        begun_early: bool,
+        conclude: impl FnOnce(Answer<T>) -> Late + 'a,
+    ) {
+        let had_its_time = begun_early || self.deadline.since(began) >= USUAL_WEBHOOK_LIMIT;
+        self.under_way.borrow_mut().insert(key.clone());
+        self.slow.start(async move {
+            let answer = answer.await.map_err(|error| match error.fault {
+                Fault::Timeout if had_its_time => blame_webhook(&error),
+                Fault::Timeout => CallError { fault: Fault::NotTried, ..error },
+                _ => error,
+            });
+            let failure = answer.as_ref().err().filter(|error| error.is_worth_reporting());
+            let failure = failure.map(|error| Report::new(Kind::CallFailed, format!("could not {what}: {error}")));
+            let mut late = conclude(answer);
+            late.reports.extend(failure);
+            (key, late)
+        });
+    }
+
+    pub fn is_waiting_for(&self, instance: &InstanceId) -> bool {
+        let first = (instance.clone(), String::new());
+        self.under_way.borrow().range(first..).next().is_some_and(|(id, _)| id == instance)
+    }
+
+    pub fn background(&self) -> &Background<'a, (Key, Late)> {
+        &self.slow
+    }
+
+    pub fn take_late(&self) -> Vec<(InstanceId, Late)> {
+        let results = self.slow.take_results().into_iter();
+        results.inspect(|(key, _)| _ = self.under_way.borrow_mut().remove(key)).map(|((id, _), it)| (id, it)).collect()
+    }
+}
+
+/// The object was read just before, so the API server itself is likely to be well.
+fn blame_webhook(timeout: &CallError) -> CallError {
+    let message = format!(
+        "{timeout}, although reads are answered. A slow or dead admission webhook is the likely cause: mend it, lower \
+         its timeoutSeconds, or raise the functions' timeout"
+    );
+    CallError::new(Fault::Timeout, message)
+}
+
+/// Silence may be a webhook at work, or a dead connection. So further tries run beside the first, a few seconds apart.
+/// The second stays open too, since it may meet the webhook that the first never reached.
+async fn keep_trying<T>(clock: &dyn Clock, call: impl AsyncFn() -> Answer<T>) -> Answer<T> {
+    // A further try that is turned away says nothing of the one that is still at work.
+    let again = async || match call().await {
+        Err(error) if matches!(error.fault, Fault::Throttled | Fault::Unavailable) => std::future::pending().await,
+        answer => answer,
+    };
+    let further = async {
+        clock.sleep(CALL_LIMIT).await;
+        let from_the_third = async {
+            clock.sleep(CALL_LIMIT).await;
+            loop {
+                if let Either::Left((answer, _)) = select(pin!(again()), clock.sleep(CALL_LIMIT)).await {
+                    return answer;
+                }
+            }
+        };
+        select(pin!(again()), pin!(from_the_third)).await.factor_first().0
+    };
+    select(pin!(call()), pin!(further)).await.factor_first().0
+}

@@ -1,0 +1,65 @@
+"""However the queue misbehaves, one notice does not become many chains of follow-ups."""
+
+import json
+import math
+import time
+
+import pytest
+
+from bed import events, holds, wait
+
+
+@pytest.fixture
+def draining(bed):
+    """A node whose drain goes on until its pod is released."""
+    node = bed.node()
+    return node, bed.pod(node, linger=math.inf)
+
+
+@pytest.mark.parametrize("trouble", ["slow", "every answer lost", "half of the answers lost"])
+def test_sends_that_take_effect_unconfirmed_do_not_multiply_a_chain(bed, draining, trouble):
+    node, pod = draining
+    bed.send(events.spot_warning(node))
+    wait(lambda: pod.terminating)
+    faults, send = bed.aws.faults, "sqs:SendMessage"
+    if trouble == "slow":
+        fault = faults.after(send, lambda _: time.sleep(2.5))
+    else:
+        fault = faults.lose_answer(send, every=1 if trouble == "every answer lost" else 2)
+
+    with fault:
+        holds(lambda: len(bed.queue.messages) <= 8, 25)
+        assert fault.hits >= 4
+
+    pod.release()
+    wait(lambda: bed.reports(node, "drained"))
+    assert not bed.queue.dead_letters
+
+
+def test_chains_for_one_notice_that_never_share_a_batch_become_one(bed, draining):
+    node, pod = draining
+    bed.send(events.spot_warning(node))
+    wait(lambda: pod.terminating)
+    body = json.loads(bed.queue.sent[-1].body)
+
+    for delay in range(8):
+        bed.queue.put(body, delay=delay / 4)
+
+    wait(lambda: len(bed.queue.messages) == 1)
+    pod.release()
+    wait(lambda: bed.reports(node, "drained"))
+
+
+def test_a_send_on_a_dead_connection_does_not_end_the_chain(bed, draining):
+    bed.functions.timeout = 8
+    node, pod = draining
+    bed.send(events.spot_warning(node))
+    wait(lambda: pod.terminating)
+
+    silence = bed.aws.faults.hang("sqs:SendMessage", times=1)
+    wait(lambda: silence.hits)
+    sent = len(bed.queue.sent)
+
+    wait(lambda: len(bed.queue.sent) >= sent + 2)
+    pod.release()
+    wait(lambda: bed.reports(node, "drained"))
