@@ -2,13 +2,23 @@
 
 from bed import events
 from bed.bed import Bed
-from bed.names import CLUSTER, DISRUPTED, EXCLUDED, GATE, INSTANCE_LABEL, OUT_OF_SERVICE, RECORD
+from bed.names import (
+    CLUSTER,
+    DISRUPTED,
+    EXCLUDED,
+    FINALIZER,
+    GATE,
+    INSTANCE_LABEL,
+    OUT_OF_SERVICE,
+    RECORD,
+)
 from bed.waiting import holds, wait
 
 __all__ = [
     "CLUSTER",
     "DISRUPTED",
     "EXCLUDED",
+    "FINALIZER",
     "GATE",
     "INSTANCE_LABEL",
     "OUT_OF_SERVICE",

@@ -109,7 +109,7 @@ class Bed(Neighbours, Workloads, Admissions):
 
     def problems(self) -> list[str]:
         """Broken invariants, and failures of the bed's own threads."""
-        broken = invariants.violations(self.kubernetes, self.aws, self.functions)
+        broken = invariants.violations(self.kubernetes, self.history, self.aws, self.functions)
         return broken + background.take_failures()
 
     @property

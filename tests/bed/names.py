@@ -19,6 +19,7 @@ GATE = "example.com/no-static-ip"
 DISRUPTED = "node-usher/disrupted"
 INSTANCE_LABEL = "node-usher/instance-id"
 RECORD = "node-usher/state"
+FINALIZER = "node-usher/volumes"
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 

@@ -48,6 +48,7 @@ fn is_marked(node: &Node) -> bool {
         || !record.departure.causes.is_empty()
         || record.departure.drain.is_some()
         || record.repair.is_some()
+        || node.finalizers.iter().any(|name| name == names::FINALIZER)
         || is_repair_requested(node)
         || has_stray_taint(node)
 }
@@ -156,6 +157,9 @@ fn reason(holder: Holder, record: &Record) -> String {
         (Holder::Gate, _) | (Holder::Departure, Some(Reason::AddressLost)) => "the node has lost its address",
         (Holder::Repair, _) => "a repair is under way",
         (Holder::Departure, Some(Reason::Shutdown)) => "the instance is not running",
+        (Holder::Departure, _) if record.departure.causes.contains_key(&Reason::LifecycleHook) => {
+            "Auto Scaling is taking the instance away, and that cannot be called off"
+        }
         (Holder::Departure, Some(Reason::ScheduledMaintenance)) => "EC2 still lists maintenance",
         (Holder::Departure, Some(other)) => return format!("the node is departing for {other}"),
         (Holder::Departure, None) => "another drainer has the node",

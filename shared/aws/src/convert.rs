@@ -40,14 +40,18 @@ pub fn instance(instance: &ec2::Instance) -> Option<Instance> {
     let reason = instance.state_reason().and_then(ec2::StateReason::code).unwrap_or_default();
     let is_spot = instance.instance_lifecycle() == Some(&ec2::InstanceLifecycleType::Spot);
     // EC2 gives one reason whether it stopped or hibernated a spot instance, so one that can hibernate is taken to have.
-    let may_have_hibernated = reason == "Server.SpotInstanceShutdown"
-        && instance.hibernation_options().and_then(ec2::HibernationOptions::configured) == Some(true);
+    let reclaimed = reason == "Server.SpotInstanceShutdown";
+    let may_have_hibernated =
+        reclaimed && instance.hibernation_options().and_then(ec2::HibernationOptions::configured) == Some(true);
     Some(Instance {
         id: instance.instance_id()?.parse().ok()?,
         state,
         hibernated: reason.contains("Hibernat") || may_have_hibernated,
+        reclaimed,
+        zone: instance.placement().and_then(ec2::Placement::availability_zone).unwrap_or_default().to_owned(),
         launched: time(instance.launch_time()?)?,
         private_dns_name: instance.private_dns_name().unwrap_or_default().to_owned(),
+        private_ip: instance.private_ip_address().map(str::to_owned),
         primary_interface: instance
             .network_interfaces()
             .iter()

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::model::{Effect, Node, NodePatch, Taint};
 use crate::names;
 use crate::record::{Holder, Holding, Mark, Record, Stored};
+use crate::time::Time;
 
 pub struct Draft<'a> {
     node: &'a Node,
@@ -74,6 +75,21 @@ impl<'a> Draft<'a> {
         if self.label(key) != value {
             self.edits.labels.insert(key.to_owned(), value.map(str::to_owned));
         }
+    }
+
+    pub fn time_label(&self, key: &str) -> Option<Time> {
+        Some(Time::from_millis(self.label(key)?.parse::<i64>().ok()?.saturating_mul(1000)))
+    }
+
+    pub fn set_time_label(&mut self, key: &str, time: Option<Time>) {
+        self.set_label(key, time.map(|time| (time.millis().max(0) / 1000).to_string()).as_deref());
+    }
+
+    pub fn set_finalizer(&mut self, is_wanted: bool) {
+        let all = &self.node.finalizers;
+        let others = all.iter().filter(|name| *name != names::FINALIZER).cloned();
+        let changes = is_wanted != all.iter().any(|name| name == names::FINALIZER);
+        self.edits.finalizers = changes.then(|| others.chain(is_wanted.then(|| names::FINALIZER.to_owned())).collect());
     }
 
     pub fn set_annotation(&mut self, key: &str, value: Option<String>) {

@@ -22,5 +22,7 @@ mod subject;
 pub mod text;
 pub mod time;
 mod workflow;
+pub mod write_history;
 
-pub use workflow::{DEADLINE_MARGIN, FENCING_MINOR};
+pub use subject::spared;
+pub use workflow::{DEADLINE_MARGIN, FENCING_MINOR, describe_unlinked};

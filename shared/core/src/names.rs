@@ -14,7 +14,17 @@ pub const DEREGISTERING: &str = "node-usher/deregistering";
 /// On Nodes whose Elastic IP matters: the address, or [`NO_ADDRESS_VALUE`].
 pub const ADDRESS: &str = "node-usher/address";
 pub const NO_ADDRESS_VALUE: &str = "none";
+/// These three hold a time in seconds since 1970. No kubelet can set a label with their prefix.
+/// Warnings up to this time have been called off by hand.
+pub const RESTORED: &str = "node-restriction.kubernetes.io/node-usher-restored";
+/// The response to the maintenance window at this time has been called off by hand.
+pub const RESTORED_WINDOW: &str = "node-restriction.kubernetes.io/node-usher-restored-window";
+/// EC2 warned at this time that it would hibernate the instance.
+pub const HIBERNATION: &str = "node-restriction.kubernetes.io/node-usher-hibernation";
 pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// Keeps the Node of a terminated instance until its volumes are detached.
+pub const FINALIZER: &str = "node-usher/volumes";
 
 pub const DISRUPTED: &str = "node-usher/disrupted";
 /// Shuts a pool member that lost its address, where no gate waits for one.

@@ -8,10 +8,11 @@ use crate::model::{Hook, InstanceId};
 use crate::record::Record;
 use crate::settings::Settings;
 use crate::time::{Time, minutes};
+use crate::write_history::WriteHistory;
 
 /// A notice outlives its workflow's timeout by this much, so that the timeout itself is acted on, and a sweep has
 /// taken over a hook that is being held.
-const LAST_CALL: Duration = minutes(2);
+pub const LAST_CALL: Duration = minutes(2);
 
 /// From a spot warning to the end of its instance.
 pub const WARNING_LEAD: Duration = minutes(2);
@@ -108,33 +109,6 @@ pub struct Progress {
     pub queued: Option<Time>,
 }
 
-/// How the writes to an instance's Node and pods have fared, as far as the Node does not show it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct WriteHistory {
-    /// When our cordon was written, which may be long after it was planned.
-    #[serde(skip_serializing_if = "is_default")]
-    pub cordoned: Option<Time>,
-    /// The last slow patch was waited for in vain, so the steps that follow it do not wait for the next.
-    #[serde(skip_serializing_if = "is_default")]
-    pub patch_failed: bool,
-    /// Evictions need most of an invocation's time, so they go before the load-balancer step.
-    #[serde(skip_serializing_if = "is_default")]
-    pub evictions_are_slow: bool,
-    /// A slow eviction was waited for in vain, so critical pods do not wait for the next.
-    #[serde(skip_serializing_if = "is_default")]
-    pub eviction_failed: bool,
-}
-
-impl WriteHistory {
-    pub fn absorb(&mut self, other: &Self) {
-        self.cordoned = self.cordoned.max(other.cordoned);
-        self.patch_failed |= other.patch_failed;
-        self.evictions_are_slow |= other.evictions_are_slow;
-        self.eviction_failed |= other.eviction_failed;
-    }
-}
-
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -163,6 +137,11 @@ impl Notice {
             progress: Progress::default(),
             is_new: false,
         }
+    }
+
+    /// Of the spot warnings, only that of a hibernation has no lead.
+    pub fn announces_hibernation(&self) -> bool {
+        matches!(self.cause, Cause::Interruption { deadline, terminates: false } if deadline <= self.at)
     }
 
     /// The sweep made it, or would make another like it.

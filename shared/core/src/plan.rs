@@ -251,13 +251,15 @@ impl<'a> Context<'a> {
         self.ask(self.round.facts.budgets.get(namespace), || Need::Budgets(namespace.to_owned()))
     }
 
-    /// The Node's attachments, except those of the given pods.
+    /// The Node's attachments, except those that the given pods use. A pod that has finished uses none.
     pub fn attachments_except(&mut self, pods: impl Iterator<Item = &'a Pod>) -> Option<Vec<&'a Attachment>> {
         let (node, facts) = (self.node()?, self.round.facts);
         let Some(attachments) = self.ask(facts.attachments.as_ref(), || Need::Attachments)?.get(&node.name) else {
             return Some(Vec::new());
         };
-        let claims = pods.flat_map(|pod| pod.claims.iter().map(|claim| (pod.namespace.clone(), claim.clone())));
+        let claims = pods
+            .filter(|pod| !pod.finished)
+            .flat_map(|pod| pod.claims.iter().map(|claim| (pod.namespace.clone(), claim.clone())));
         let volumes: Vec<_> =
             claims.map(|key| self.ask(facts.claims.get(&key), || Need::Claim(key.0, key.1))).collect();
         let volumes: Vec<&Option<String>> = volumes.into_iter().collect::<Option<_>>()?;

@@ -3,10 +3,11 @@
 use crate::draft::Draft;
 use crate::model::{InstanceId, Node};
 use crate::names;
-use crate::notice::{Notice, WriteHistory};
+use crate::notice::Notice;
 use crate::record::{Drain, Record};
-use crate::report::Report;
+use crate::report::{Kind, Report};
 use crate::settings::Settings;
+use crate::write_history::WriteHistory;
 
 #[derive(Clone)]
 pub enum Place {
@@ -35,6 +36,8 @@ pub struct Subject {
     pub place: Place,
     /// The names of all Nodes that claim the instance, the likeliest first.
     pub claimants: Vec<String>,
+    /// Where no Node claims the instance: one that seems to run on it.
+    pub unlinked: Option<Box<Node>>,
     /// The record, as far as it is not on the Node.
     pub carried: Option<Record>,
     /// What of it came with the notices. Unlike the rest, that outlives this pass if the pass is killed.
@@ -60,6 +63,7 @@ impl Subject {
             notices,
             place: Place::Unknown,
             claimants: Vec::new(),
+            unlinked: None,
             received: carried.as_deref().cloned(),
             carried: carried.map(|record| *record),
             unwritable: None,
@@ -96,7 +100,7 @@ impl Subject {
 
     /// A patch is under way, and the steps that come after it wait for its answer.
     pub fn awaits_patch(&self) -> bool {
-        self.unwritable == Some(Unwritable::Slow) && !self.writes.patch_failed
+        self.unwritable == Some(Unwritable::Slow) && !self.writes.patches_keep_failing()
     }
 
     /// A load balancer controller would register the instance again while its Node lacks the label.
@@ -116,10 +120,11 @@ impl Subject {
 
     /// Names the subject in a report.
     pub fn sign(&self, report: Report) -> Report {
+        let node = self.node().or(self.unlinked.as_deref().filter(|_| report.kind == Kind::UnlinkedNode));
         Report {
             instance: Some(self.instance.clone()),
-            node: self.node().map(|node| node.name.clone()),
-            node_uid: self.node().map(|node| node.uid.clone()),
+            node: node.map(|node| node.name.clone()),
+            node_uid: node.map(|node| node.uid.clone()),
             event_id: self.notices.iter().find_map(|notice| notice.event_id.clone()),
             ..report
         }

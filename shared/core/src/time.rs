@@ -36,6 +36,10 @@ impl Time {
         self.0.as_millisecond()
     }
 
+    pub fn whole_second(self) -> Self {
+        Self::from_millis(self.millis() / 1000 * 1000)
+    }
+
     /// How long after `earlier` this is; zero if it is not.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::try_from(self.0.duration_since(earlier.0)).unwrap_or_default()

@@ -37,7 +37,7 @@ def test_a_hook_is_held_until_a_drain_through_a_dead_webhook_has_ended(bed):
     node = bed.node()
     bed.target_group(node, bed.node())
     pod = bed.pod(node)
-    action = bed.group().hook("terminate", heartbeat_timeout=6).begin(node)
+    action = bed.group().hook("terminate", heartbeat_timeout=9).begin(node)
     bed.dead_webhook("nodes", "pods/eviction", timeout=5)
 
     bed.start(events.lifecycle(action))
@@ -49,6 +49,24 @@ def test_a_hook_is_held_until_a_drain_through_a_dead_webhook_has_ended(bed):
     order = [bed.when(what, node, detail=details.get(what, "")) for what in steps]
     assert order == sorted(order)
     assert pod.gone
+
+
+def test_a_node_that_changes_faster_than_a_webhook_answers_still_leaves_its_balancer(bed):
+    node = bed.node()
+    targets = bed.target_group(node, bed.node())
+    bed.webhook("nodes", delay=4)
+    changes = itertools.count()
+
+    def change(_):
+        status = {"nodeInfo": {"osImage": str(next(changes))}}
+        bed.api.patch("nodes", f"{node.name}/status", {"status": status})
+
+    with bed.kubernetes.faults.before("get nodes", change):
+        bed.start(events.spot_warning(node))
+        wait(lambda: not targets.serves(node))
+        wait(lambda: any("webhook" in each.message for each in bed.reports(kind="call-failed")))
+
+    wait(lambda: node.cordoned)
 
 
 def test_thirty_seconds_are_served_where_the_function_has_the_time(bed):

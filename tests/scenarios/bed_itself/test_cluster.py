@@ -11,12 +11,12 @@ from bed.faults import ApiError
 from bed.kubernetes.api import path
 
 
-def evict(api, pod):
+def evict(api, pod, **options):
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name},
-        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}, **options},
     }
     api.request("POST", path("pods", f"{pod.name}/eviction", pod.namespace), eviction)
 
@@ -144,6 +144,7 @@ def test_broken_invariants_are_noticed(bed, as_function):
     node, stranger = bed.node(), bed.instance(cluster="other")
 
     as_function.patch("nodes", node.name, {"spec": {"taints": []}})
+    evict(as_function, bed.pod(node), gracePeriodSeconds=0)
     with pytest.raises(ApiError):
         as_function.items("secrets")
     bed.aws.client("ec2", as_function=True).associate_address(
@@ -153,6 +154,7 @@ def test_broken_invariants_are_noticed(bed, as_function):
     assert [problem.partition(":")[0] for problem in bed.problems()] == [
         "an unconditional write of the taint list",
         "a request beyond the granted RBAC",
+        "a grace period of 0",
         "an association that could take an address from its holder",
         "a write to an instance without our cluster's tag",
     ]

@@ -1,6 +1,10 @@
 """An instance is held until the volumes of the pods that left are detached."""
 
-from bed import wait
+import math
+
+import pytest
+
+from bed import holds, wait
 
 
 def test_the_hook_waits_for_every_volume_except_those_of_pods_that_stay(
@@ -29,6 +33,26 @@ def test_the_hook_waits_for_every_volume_except_those_of_pods_that_stay(
 
     assert bed.when("volume-detached", orphan) < bed.when("hook-completed", action)
     assert not bed.timeline.moments(agents, what="volume-detached")
+
+
+@pytest.mark.parametrize("finished", ["the evicted pod", "another pod with its claim"])
+def test_a_finished_pod_does_not_excuse_its_volume(bed, scale_in, reported, finished):
+    node, volume = bed.node(), bed.volume()
+    pod = bed.pod(node, volumes=[volume], linger=math.inf)
+    volume.stick()
+    if finished != "the evicted pod":
+        bed.pod(node, volumes=[volume]).finish()
+    action = scale_in(node)
+    wait(lambda: pod.terminating)
+
+    if finished == "the evicted pod":
+        pod.finish()
+        holds(lambda: action.result is None, 5)
+    pod.release()
+
+    reported(node, "waiting", volume.name)
+    volume.release()
+    assert bed.when("volume-detached", volume) < bed.when("hook-completed", action)
 
 
 def test_a_failed_list_is_not_taken_for_an_empty_node(bed, scale_in, another_pass):

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from bed import events, holds, wait
+from bed.functions.pump import POLLERS
 
 
 @pytest.fixture
@@ -28,7 +29,8 @@ def test_sends_that_take_effect_unconfirmed_do_not_multiply_a_chain(bed, drainin
         fault = faults.lose_answer(send, every=1 if trouble == "every answer lost" else 2)
 
     with fault:
-        holds(lambda: len(bed.queue.messages) <= 8, 25)
+        # Each process has one message in hand, and lets one chain go on, whose link may be sent twice.
+        holds(lambda: len(bed.queue.messages) <= (2 if trouble == "slow" else 3 * POLLERS), 25)
         assert fault.hits >= 4
 
     pod.release()

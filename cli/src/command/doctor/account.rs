@@ -4,6 +4,7 @@ use usher_core::model::{Instance, InstanceId, Node, cluster_tag};
 use usher_core::ports::InstanceFilter;
 use usher_core::settings::Settings;
 use usher_core::text::list;
+use usher_core::{describe_unlinked, spared};
 
 use super::{Checked, Finding, Read, Verdict};
 use crate::session::Session;
@@ -29,6 +30,16 @@ pub async fn machines(session: &Session, nodes: &Read<Node>) -> Read<Instance> {
 pub fn machine_of<'a>(node: &Node, machines: &'a [Instance]) -> Option<&'a Instance> {
     let id = node.instance.as_ref()?;
     machines.get(machines.binary_search_by_key(&id, |instance| &instance.id).ok()?)
+}
+
+pub fn provider_ids(settings: &Settings, nodes: &Read<Node>, members: &Read<Instance>) -> Checked {
+    let (nodes, members) = (nodes.as_ref()?, members.as_ref()?);
+    let unlinked = nodes.iter().filter(|node| node.instance.is_none() && spared(node, settings).is_none());
+    let findings = unlinked.filter_map(|node| {
+        let (problem, mend) = describe_unlinked(node, members.iter().find(|instance| node.seems_to_run_on(instance))?);
+        Some(Finding { problem, mend })
+    });
+    Ok(Verdict::Checked("each Node on an instance of the cluster names it".to_owned(), findings.collect()))
 }
 
 pub fn tags(settings: &Settings, nodes: &Read<Node>, machines: &Read<Instance>) -> Checked {

@@ -80,6 +80,7 @@ pub async fn run(options: &Options, out: &Output, group: &str) -> Result<Exit, F
         ("api-server", api_server),
         ("rbac", rbac),
         ("lease", lease),
+        ("provider-ids", account::provider_ids(session.settings(), &nodes, &members)),
         ("cluster-tags", account::tags(session.settings(), &nodes, &machines)),
         ("address-pools", pools),
         ("gates", cluster::gates(session.settings(), &nodes)),

@@ -36,7 +36,7 @@ pub async fn pods(session: &Session, nodes: &Read<Node>, machines: &Read<Instanc
         .map(|node| session.call(cluster.pods_on(&node.name, Freshness::Cached)))
         .buffered(WIDTH);
     let mut pods: Vec<Pod> = lists.try_concat().await.map_err(|error| format!("could not list pods: {error}"))?;
-    pods.retain(|pod| pod.is_movable() && pod.deletion.is_none());
+    pods.retain(Pod::awaits_eviction);
 
     let mut findings = Vec::from_iter(too_slow(&pods));
     for namespace in pods.iter().map(|pod| &pod.namespace).collect::<BTreeSet<_>>() {

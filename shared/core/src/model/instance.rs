@@ -83,10 +83,14 @@ pub struct Instance {
     pub id: InstanceId,
     pub state: InstanceState,
     pub hibernated: bool,
+    /// EC2 has stopped or hibernated it to take back its spot capacity.
+    pub reclaimed: bool,
+    pub zone: String,
     /// The latest start: EC2 renews it when a stopped instance starts.
     pub launched: Time,
     /// Empty once the instance is terminated.
     pub private_dns_name: String,
+    pub private_ip: Option<String>,
     pub primary_interface: Option<String>,
     /// On-demand with an EBS root volume, so it can be stopped and started at will.
     pub stoppable: bool,
@@ -110,6 +114,12 @@ pub fn names_cluster(tags: &Pairs, cluster: &str) -> bool {
 impl Instance {
     pub fn belongs_to(&self, cluster: &str) -> bool {
         names_cluster(&self.tags, cluster)
+    }
+
+    /// What its Node is usually called.
+    pub fn likely_node_names(&self) -> impl Iterator<Item = &str> {
+        let short_name = self.private_dns_name.split('.').next().unwrap_or_default();
+        [self.private_dns_name.as_str(), short_name, self.id.as_str()].into_iter().filter(|name| !name.is_empty())
     }
 
     pub fn is_running(&self) -> bool {

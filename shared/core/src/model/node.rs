@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{InstanceId, Pairs, Taint};
+use super::{Instance, InstanceId, Pairs, Taint};
 use crate::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,6 +46,13 @@ impl Node {
             }
         }
         claims
+    }
+
+    /// It names no instance, but has this one's name or address. That is enough for a warning, and for nothing else.
+    pub fn seems_to_run_on(&self, instance: &Instance) -> bool {
+        self.instance.is_none()
+            && (instance.likely_node_names().any(|name| name == self.name)
+                || instance.private_ip.as_ref().is_some_and(|ip| self.internal_ips.contains(ip)))
     }
 
     pub fn not_ready_since(&self) -> Option<Time> {

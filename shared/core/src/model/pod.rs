@@ -49,6 +49,11 @@ impl Pod {
         self.owner == PodOwner::Workload && !self.finished
     }
 
+    /// A drain that began now would have to evict it.
+    pub fn awaits_eviction(&self) -> bool {
+        self.is_movable() && !self.asks_to_stay && self.deletion.is_none()
+    }
+
     /// Without a time limit.
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.covers(taint))

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use crate::message::Message;
 use crate::model::InstanceId;
-use crate::notice::{Cause, Notice, WriteHistory};
+use crate::notice::{Cause, Notice};
 use crate::time::{Time, seconds};
+use crate::write_history::WriteNews;
 
 #[derive(Default)]
 pub struct Agenda(BTreeMap<Time, Message>);
@@ -29,9 +30,11 @@ impl Agenda {
     }
 
     /// Tells the instance's notices what has come of a write, and makes them due.
-    pub fn resume(&mut self, instance: &InstanceId, history: &WriteHistory, now: Time) {
+    pub fn resume(&mut self, instance: &InstanceId, news: Option<WriteNews>, now: Time) {
         let mut notices = self.take(|notice| notice.instance == *instance);
-        notices.iter_mut().for_each(|notice| notice.progress.writes.absorb(history));
+        if let Some(news) = news {
+            notices.iter_mut().for_each(|notice| notice.progress.writes.note(news));
+        }
         self.add([(Duration::ZERO, Message::of(notices))].into(), now);
     }
 

@@ -19,7 +19,7 @@ const KEPT_FOR: Duration = minutes(1);
 /// How far the clocks of two processes may differ.
 const CLOCK_SKEW: Duration = Duration::from_millis(250);
 
-/// When this process last took up each notice.
+/// For each notice that this process has taken up: the latest time at which a message of a second chain was queued.
 #[derive(Default)]
 pub(super) struct Chains(RefCell<BTreeMap<(InstanceId, u64), Time>>);
 
@@ -30,9 +30,10 @@ impl Chains {
         taken_up.retain(|_, at| now.since(*at) < KEPT_FOR);
         work.notices.retain(|notice| {
             let times = notice.progress.queued.zip(taken_up.get(&identity(notice)));
-            times.is_none_or(|(queued, taken)| *taken <= queued + CLOCK_SKEW)
+            times.is_none_or(|(queued, taken)| queued > *taken)
         });
-        taken_up.extend(work.notices.iter().map(|notice| (identity(notice), now)));
+        let latest = |notice: &Notice| notice.progress.queued.unwrap_or_default().clamp(now - CLOCK_SKEW, now);
+        taken_up.extend(work.notices.iter().map(|notice| (identity(notice), latest(notice))));
     }
 
     /// Work that could not be queued comes back in the same message, which must not pass for a second chain.

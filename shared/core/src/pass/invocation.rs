@@ -113,7 +113,7 @@ impl<'a> Invocation<'a, '_> {
     fn take_in_late_writes(&mut self) -> Vec<Report> {
         let mut reports = Vec::new();
         for (instance, late) in self.writes.take_late() {
-            self.agenda.resume(&instance, &late.history, self.env.clock.now());
+            self.agenda.resume(&instance, late.news, self.env.clock.now());
             self.tried.extend(late.tried.into_iter().map(|(action, tried)| ((instance.clone(), action), tried)));
             reports.extend(late.reports);
         }

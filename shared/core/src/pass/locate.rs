@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::calls::{Lane, all_pages, together};
 use super::{Pass, Role};
 use crate::facts::{Fact, Need};
-use crate::model::{InstanceId, Node};
+use crate::model::{Instance, InstanceId, Node};
 use crate::names;
 use crate::ports::{Answer, Fault, Freshness, Page};
 use crate::selector::Selector;
@@ -19,15 +19,18 @@ struct Search {
     closed: Vec<Subject>,
     /// Instances about which a question went unanswered, and the last reason.
     failed: BTreeMap<InstanceId, Fault>,
+    /// The Nodes that were met on the way, and claim no instance.
+    unlinked: Vec<Node>,
 }
 
 impl Search {
     /// Takes in the answer to a question about `asked`. After an error, another way may still find their Nodes.
     fn take(&mut self, asked: &[InstanceId], answer: Answer<Vec<Node>>) {
-        let nodes = match answer {
+        let mut nodes = match answer {
             Ok(nodes) => nodes,
             Err(error) => return self.failed.extend(asked.iter().map(|id| (id.clone(), error.fault))),
         };
+        self.unlinked.extend(nodes.extract_if(.., |node| node.instance.is_none()));
         for (id, nodes) in Node::by_instance(nodes) {
             self.closed.extend(self.open.remove(&id).into_iter().flat_map(|subject| subject.at(nodes.clone())));
         }
@@ -59,7 +62,7 @@ fn is_doomed(subject: &Subject) -> bool {
 impl Pass<'_> {
     pub(super) async fn locate(&mut self, subjects: Vec<Subject>) -> Vec<Subject> {
         let open = subjects.into_iter().map(|subject| (subject.instance.clone(), subject)).collect();
-        let mut search = Search { open, closed: Vec::new(), failed: BTreeMap::new() };
+        let mut search = Search { open, closed: Vec::new(), failed: BTreeMap::new(), unlinked: Vec::new() };
         let remembered = |subject: &Subject| {
             let mut names = self.env.memory.directory.names_of(&subject.instance, self.began);
             names.extend(subject.notices.iter().flat_map(|notice| notice.progress.nodes.clone()));
@@ -100,16 +103,24 @@ impl Pass<'_> {
             search.give_up(|_| true);
         }
         search.closed.extend(search.open.into_values());
+        self.match_unlinked(&mut search.closed, &search.unlinked);
         search.closed
+    }
+
+    /// Tells each instance that no Node claims of the one that seems to run on it.
+    pub(super) fn match_unlinked(&self, subjects: &mut [Subject], unlinked: &[Node]) {
+        for subject in subjects.iter_mut().filter(|subject| matches!(subject.place, Place::Absent)) {
+            let Some(instance) = self.facts.instance(&subject.instance) else { continue };
+            subject.unlinked = unlinked.iter().find(|node| node.seems_to_run_on(instance)).cloned().map(Box::new);
+        }
     }
 
     fn likely_names(&self, subject: &Subject) -> BTreeSet<String> {
         if subject.searched {
             return BTreeSet::new();
         }
-        let dns_name = self.facts.instance(&subject.instance).map_or("", |instance| instance.private_dns_name.as_str());
-        let names = [dns_name, dns_name.split('.').next().unwrap_or_default(), subject.instance.as_str()];
-        names.into_iter().filter(|name| !name.is_empty()).map(str::to_owned).collect()
+        let known = self.facts.instance(&subject.instance).into_iter().flat_map(Instance::likely_node_names);
+        known.chain([subject.instance.as_str()]).map(str::to_owned).collect()
     }
 
     async fn by_name(&self, search: &mut Search, names: impl Fn(&Subject) -> BTreeSet<String>) {
@@ -144,7 +155,10 @@ impl Pass<'_> {
     async fn claimants(&self, selector: &Selector, wanted: &[InstanceId]) -> Answer<Vec<Node>> {
         let page = async |token| {
             let Page { mut items, next } = self.env.cluster.nodes(selector, Freshness::Consistent, token).await?;
-            items.retain(|node| node.instance.as_ref().is_some_and(|id| wanted.binary_search(id).is_ok()));
+            items.retain(|node| match &node.instance {
+                Some(id) => wanted.binary_search(id).is_ok(),
+                None => wanted.iter().filter_map(|id| self.facts.instance(id)).any(|it| node.seems_to_run_on(it)),
+            });
             Ok(Page { items, next })
         };
         self.calls.list(Lane::Cluster, "list Nodes", page).await

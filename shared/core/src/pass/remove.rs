@@ -4,11 +4,11 @@ use super::Pass;
 use super::writes::{Attempt, Late};
 use crate::facts::Tried;
 use crate::model::Pod;
-use crate::notice::WriteHistory;
 use crate::plan::Action;
 use crate::ports::{Answer, Eviction, Fault, Grace};
 use crate::report::Report;
 use crate::subject::Subject;
+use crate::write_history::WriteNews;
 
 impl Pass<'_> {
     pub(super) async fn remove(&self, subject: &Subject, action: &Action, pod: &Pod) -> Tried {
@@ -46,11 +46,10 @@ fn outcome(answer: Answer<Eviction>) -> Tried {
 }
 
 fn late(key: String, tried: Tried, done: Option<Report>) -> Late {
-    let eviction_failed =
-        matches!(tried, Tried::Refused(_) | Tried::Failed(_)) && tried != Tried::Failed(Fault::NotTried);
+    let failed = matches!(tried, Tried::Refused(_) | Tried::Failed(_)) && tried != Tried::Failed(Fault::NotTried);
     Late {
         reports: done.into_iter().filter(|_| tried == Tried::Done).collect(),
-        history: WriteHistory { evictions_are_slow: true, eviction_failed, ..WriteHistory::default() },
+        news: Some(WriteNews::SlowEviction { failed }),
         // Any other outcome shows on the pod itself.
         tried: if matches!(tried, Tried::Refused(_)) { vec![(key, tried)] } else { Vec::new() },
     }

@@ -5,11 +5,11 @@ use super::writes::{Attempt, Late};
 use crate::facts::Tried;
 use crate::model::{Node, NodePatch};
 use crate::names::{self, DISRUPTED, EXCLUDE_FROM_BALANCERS, OUT_OF_SERVICE};
-use crate::notice::WriteHistory;
 use crate::plan::Plan;
-use crate::ports::{Answer, Cluster, Fault};
+use crate::ports::{Answer, CallError, Cluster, Fault};
 use crate::report::{Kind, Report};
 use crate::subject::{Place, Subject, Unwritable};
+use crate::write_history::WriteNews;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Saved {
@@ -26,12 +26,13 @@ impl<'a> Pass<'a> {
     /// Applies the plan's patch, which holds its record.
     pub(super) async fn save(&self, subject: &mut Subject, plan: &Plan, reports: &mut Vec<Report>) -> Saved {
         let Plan { patch, record, .. } = plan;
+        self.give_up_overtaken(subject);
         let Place::Node(node) = &mut subject.place else {
             subject.carried = Some(record.clone());
             return Saved::Unchanged;
         };
         if patch.is_empty() {
-            (subject.carried, subject.writes.patch_failed) = (None, false);
+            (subject.carried, subject.writes.lost_patches) = (None, 0);
             return Saved::Unchanged;
         }
         if self.env.settings.dry_run {
@@ -54,6 +55,20 @@ impl<'a> Pass<'a> {
         Saved::NotWritten
     }
 
+    /// A patch that is still under way can only end in a conflict once its Node has changed.
+    fn give_up_overtaken(&self, subject: &mut Subject) {
+        let Some(node) = subject.node().filter(|_| self.writes.is_waiting_for(&subject.instance)) else { return };
+        let (any_version, this_version) = (write_name(&node.name, ""), write_name(&node.name, &node.resource_version));
+        if !self.writes.give_up(&subject.instance, |write| write.starts_with(&any_version) && write != this_version) {
+            return;
+        }
+        if subject.writes.patches_keep_failing() {
+            let why = "it keeps changing before the patch is answered. A slow admission webhook is the likely cause";
+            self.calls.report(&format!("patch a Node ({})", node.name), &CallError::new(Fault::Timeout, why));
+        }
+        subject.writes.note(WriteNews::PatchOvertaken);
+    }
+
     /// Gives `None` if the Node is left unwritable.
     async fn write(&self, subject: &mut Subject, plan: &Plan) -> Option<Saved> {
         let (patch, node) = (&plan.patch, subject.node()?);
@@ -65,9 +80,9 @@ impl<'a> Pass<'a> {
             None | Some(Err(Fault::Timeout | Fault::NotTried)) => Unwritable::Slow,
             Some(Ok(patched)) => {
                 subject.place = Place::Node(Box::new(patched));
-                (subject.carried, subject.writes.patch_failed) = (None, false);
-                subject.writes.cordoned =
-                    (patch.unschedulable == Some(true)).then(|| self.now()).or(subject.writes.cordoned);
+                subject.carried = None;
+                let cordoned = (patch.unschedulable == Some(true)).then(|| self.now());
+                subject.writes.note(WriteNews::Patched { cordoned });
                 return Some(Saved::Written);
             }
             Some(Err(Fault::Conflict | Fault::Missing)) => {
@@ -100,7 +115,7 @@ impl<'a> Pass<'a> {
         patch: &NodePatch,
         plan: &Plan,
     ) -> Option<Result<Node, Fault>> {
-        let key = (subject.instance.clone(), format!("patch {name} {}", patch.resource_version));
+        let key = (subject.instance.clone(), write_name(name, &patch.resource_version));
         let (cluster, owned_name, owned_patch): (&dyn Cluster, _, _) =
             (self.env.cluster, name.to_owned(), patch.clone());
         let what = format!("patch a Node ({name})");
@@ -123,17 +138,17 @@ impl<'a> Pass<'a> {
         let recorded = plan.actions.iter().filter(|action| action.is_recorded_first());
         let tried: Vec<_> = recorded.map(|action| (action.key(), Tried::Recorded)).collect();
         let (cordons, clock) = (plan.patch.unschedulable == Some(true), self.env.clock);
-        move |answer| match answer {
-            Ok(_) => {
-                let history = WriteHistory { cordoned: cordons.then(|| clock.now()), ..WriteHistory::default() };
-                Late { reports, tried, history }
-            }
-            Err(error) => {
-                let history = WriteHistory { patch_failed: error.fault != Fault::NotTried, ..WriteHistory::default() };
-                Late { history, ..Late::default() }
-            }
+        move |answer| match answer.map_err(|error| error.fault) {
+            Ok(_) => Late { reports, tried, news: Some(WriteNews::Patched { cordoned: cordons.then(|| clock.now()) }) },
+            Err(Fault::NotTried) => Late::default(),
+            Err(Fault::Conflict) => Late { news: Some(WriteNews::PatchOvertaken), ..Late::default() },
+            Err(_) => Late { news: Some(WriteNews::PatchFailed), ..Late::default() },
         }
     }
+}
+
+fn write_name(node: &str, resource_version: &str) -> String {
+    format!("patch {node} {resource_version}")
 }
 
 fn adds_marks(patch: &NodePatch, node: &Node) -> bool {

@@ -78,9 +78,10 @@ impl Pass<'_> {
             self.calls.list(Lane::Cluster, "list Nodes", nodes),
             self.calls.list(Lane::Ec2, "list the cluster's instances", instances)
         );
-        let nodes = nodes?;
+        let mut nodes = nodes?;
         self.slots = Slots::count(&nodes, settings, self.now());
         let node_count = nodes.len();
+        let unlinked: Vec<Node> = nodes.extract_if(.., |node| node.instance.is_none()).collect();
         let mut claims = Node::by_instance(nodes);
         match instances {
             Ok(instances) => {
@@ -109,7 +110,9 @@ impl Pass<'_> {
             let subject = Subject { place: Place::Absent, searched: true, ..Subject::new(id, notices) };
             if nodes.is_empty() { vec![subject] } else { subject.at(nodes) }
         });
-        Ok(subjects.collect())
+        let mut subjects: Vec<Subject> = subjects.collect();
+        self.match_unlinked(&mut subjects, &unlinked);
+        Ok(subjects)
     }
 
     async fn count_free_addresses(&mut self) {

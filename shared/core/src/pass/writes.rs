@@ -15,10 +15,10 @@ use super::background::Background;
 use super::calls::{CALL_LIMIT, WIDTH, within};
 use crate::facts::Tried;
 use crate::model::InstanceId;
-use crate::notice::WriteHistory;
 use crate::ports::{Answer, CallError, Clock, Fault};
 use crate::report::{Kind, Report};
 use crate::time::{Time, seconds};
+use crate::write_history::WriteNews;
 
 /// A webhook may take 30 s, and the API server gives up on a write after 34 s.
 pub const WRITE_LIMIT: Duration = seconds(35);
@@ -62,7 +62,7 @@ pub struct Late {
     pub reports: Vec<Report>,
     /// What the planners have yet to hear of, by the action's key.
     pub tried: Vec<(String, Tried)>,
-    pub history: WriteHistory,
+    pub news: Option<WriteNews>,
 }
 
 impl<'a> Writes<'a> {
@@ -136,9 +136,21 @@ impl<'a> Writes<'a> {
         &self.slow
     }
 
+    /// Stops waiting for the instance's writes that can no longer succeed. Returns whether there were any.
+    pub fn give_up(&self, instance: &InstanceId, is_void: impl Fn(&str) -> bool) -> bool {
+        let mut under_way = self.under_way.borrow_mut();
+        let before = under_way.len();
+        under_way.retain(|(id, write)| id != instance || !is_void(write));
+        under_way.len() < before
+    }
+
     pub fn take_late(&self) -> Vec<(InstanceId, Late)> {
-        let results = self.slow.take_results().into_iter();
-        results.inspect(|(key, _)| _ = self.under_way.borrow_mut().remove(key)).map(|((id, _), it)| (id, it)).collect()
+        let mut results = self.slow.take_results();
+        // What made a patch seem void may have been that very patch, whose answer was still on its way.
+        results.retain(|(key, late)| {
+            self.under_way.borrow_mut().remove(key) || matches!(late.news, Some(WriteNews::Patched { .. }))
+        });
+        results.into_iter().map(|((instance, _), late)| (instance, late)).collect()
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub fence: Option<Fence>,
     #[serde(skip_serializing_if = "is_default")]
+    pub finalizer: Option<Finalizer>,
+    #[serde(skip_serializing_if = "is_default")]
     pub repair: Option<Repair>,
     /// While the node is new: the on-arrival taints that it has had, as `key:effect`.
     #[serde(skip_serializing_if = "is_default")]
@@ -102,6 +104,15 @@ pub struct Fence {
     pub since: Time,
     /// The launch time of the run that had ended.
     pub boot: Time,
+}
+
+/// The term of our finalizer. One that has no term on record is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finalizer {
+    pub until: Time,
+    /// The term is the last. Otherwise a new one begins when the instance is terminated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_last: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -88,11 +88,13 @@ impl Default for LoadBalancers {
 pub struct Fencing {
     /// Put the out-of-service taint on the Node of a stopped or terminated instance.
     pub enabled: bool,
+    /// Keep a terminating instance's Node, by a finalizer, until its volumes are detached. A repair always does.
+    pub hold_node: bool,
 }
 
 impl Default for Fencing {
     fn default() -> Self {
-        Self { enabled: true }
+        Self { enabled: true, hold_node: true }
     }
 }
 

@@ -8,11 +8,13 @@ mod gate;
 mod hook;
 mod pool;
 mod repair;
+mod unlinked;
 
 use std::time::Duration;
 
 pub use departure::{DEADLINE_MARGIN, first_eviction_due, is_still_draining};
 pub use fence::FENCING_MINOR;
+pub use unlinked::describe as describe_unlinked;
 
 use crate::draft::Draft;
 use crate::model::{HookResult, NodePatch};
@@ -31,6 +33,9 @@ const SAID_LIMIT: usize = 128;
 pub fn plan(round: Round<'_>, subject: &Subject) -> Plan {
     let mut cx = Context::new(round, subject);
     let mut draft = subject.draft();
+    if hook::outlast_dry_run(&mut cx) {
+        return Plan { record: draft.record, ..cx.plan };
+    }
     let is_ours = is_our_business(&mut cx);
     if is_ours {
         adopt(&mut cx, &mut draft);
@@ -42,8 +47,14 @@ pub fn plan(round: Round<'_>, subject: &Subject) -> Plan {
         pool::end_welcome(&cx, &mut draft);
     }
     announce(&mut cx, &mut draft);
-    let (patch, record) = draft.finish();
-    Plan { patch: if is_ours { patch } else { NodePatch::default() }, record, ..cx.plan }
+    if is_ours {
+        let (patch, record) = draft.finish();
+        return Plan { patch, record, ..cx.plan };
+    }
+    // The one write to a Node that is spared: our finalizer would keep it from ever being deleted.
+    draft.set_finalizer(false);
+    let (NodePatch { resource_version, finalizers, .. }, record) = draft.finish();
+    Plan { patch: NodePatch { resource_version, finalizers, ..NodePatch::default() }, record, ..cx.plan }
 }
 
 fn is_our_business(cx: &mut Context<'_>) -> bool {
@@ -61,7 +72,8 @@ fn is_our_business(cx: &mut Context<'_>) -> bool {
             cx.note(Kind::Ignored, format!("{} is not an instance of cluster {}", instance.id, cx.settings.cluster));
         }
         // Without its labels, there is no telling whether the Node is among those selected.
-        Some(_) if is_absent || cx.settings.node_selector.0.is_empty() => {
+        Some(instance) if is_absent || cx.settings.node_selector.0.is_empty() => {
+            unlinked::warn(cx, instance);
             search_on(cx);
             return true;
         }
@@ -74,7 +86,10 @@ fn is_our_business(cx: &mut Context<'_>) -> bool {
                 cx.note(Kind::Ignored, format!("neither EC2 nor the cluster knows {}", cx.subject.instance));
             }
         }
-        _ => search_on(cx),
+        _ => {
+            search_on(cx);
+            hook::serve_blindly(cx);
+        }
     }
     false
 }

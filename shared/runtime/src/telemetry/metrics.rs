@@ -40,7 +40,7 @@ fn counted(kind: Kind) -> Option<Series> {
         Kind::GateTimeout => "GateTimeouts",
         Kind::AddressLost => "LostAddresses",
         Kind::PoolEmpty => "EmptyPools",
-        Kind::DrainStuck | Kind::DrainTimeout => "StuckDrains",
+        Kind::DrainStuck | Kind::DrainTimeout | Kind::HeldInDryRun => "StuckDrains",
         Kind::DeadlineMissed => "MissedDeadlines",
         _ => return None,
     };

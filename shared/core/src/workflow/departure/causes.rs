@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::call_off;
 use crate::draft::Draft;
 use crate::facts::{Admission, Limit};
 use crate::model::{Instance, InstanceState, Lifecycle};
@@ -23,18 +24,18 @@ const SCALING_LAG: Duration = seconds(30);
 const ADDRESS_GRACE: Duration = seconds(5);
 
 /// Brings the causes up to date. Returns whether one was about an earlier run of the instance.
-pub fn update(cx: &mut Context<'_>, draft: &Draft<'_>, departure: &mut Departure) -> bool {
+pub fn update(cx: &mut Context<'_>, draft: &mut Draft<'_>, departure: &mut Departure) -> bool {
     let instance = cx.instance();
-    let restored = cx.notice(|cause| *cause == Cause::Restore).map(|notice| notice.at);
+    let void_until = call_off::apply(cx, draft, departure);
     let mut restarted = false;
     departure.causes.retain(|reason, cause| {
         cause.at = cause.at.min(cx.now);
         restarted |=
             cause.response == Response::Drain && instance.is_some_and(|it| is_of_earlier_run(*reason, cause, it));
-        restored.is_none_or(|restored| cause.at > restored) && !is_over(cx, *reason, cause, true)
+        !is_over(cx, *reason, cause, true)
     });
     for (index, notice) in cx.subject.notices.iter().enumerate() {
-        if admit(cx, departure, notice)
+        if admit(cx, departure, notice, void_until)
             && let Some(spent) = cx.plan.notices.get_mut(index)
         {
             spent.cause = Cause::Check;
@@ -52,7 +53,7 @@ pub fn update(cx: &mut Context<'_>, draft: &Draft<'_>, departure: &mut Departure
         let is_lost = lost.is_some_and(|lost| cx.now >= lost + ADDRESS_GRACE)
             && (departure.causes.contains_key(&Reason::AddressLost) || address::is_seen_without(cx));
         follow(departure, Reason::AddressLost, is_lost, cx.now);
-        maintenance(cx, departure);
+        maintenance(cx, draft, departure);
     }
     restarted
 }
@@ -103,11 +104,15 @@ fn is_over(cx: &mut Context<'_>, reason: Reason, cause: &Warning, is_recorded: b
 }
 
 /// Records a notice's warning. Returns whether the notice has nothing more to say.
-fn admit(cx: &mut Context<'_>, departure: &mut Departure, notice: &Notice) -> bool {
+fn admit(cx: &mut Context<'_>, departure: &mut Departure, notice: &Notice, void_until: Option<Time>) -> bool {
     let is_written = cx.node().is_some() && cx.subject.unwritable.is_none();
     let Some((reason, warning)) = warning_of(cx, notice) else {
         return notice.cause == Cause::Restore && is_written;
     };
+    if call_off::is_repeated(reason) && void_until.is_some_and(|until| notice.at <= until) {
+        cx.note(Kind::Ignored, format!("the {reason} notice of {} was called off by hand", notice.at));
+        return is_written;
+    }
     // A spot warning whose time is still running marks its Node before EC2 is asked.
     let cannot_wait = reason == Reason::SpotInterruption && cx.now < notice.at + WARNING_LEAD;
     if cx.instance_is_unread() && !cannot_wait {
@@ -183,12 +188,13 @@ fn is_left_to_karpenter(cx: &Context<'_>) -> bool {
     !cx.settings.departure.include_karpenter_nodes && cx.node().is_some_and(is_karpenters)
 }
 
-fn maintenance(cx: &mut Context<'_>, departure: &mut Departure) {
+fn maintenance(cx: &mut Context<'_>, draft: &mut Draft<'_>, departure: &mut Departure) {
     const REASON: Reason = Reason::ScheduledMaintenance;
     let settings = &cx.settings.departure;
     let known = departure.causes.remove(&REASON);
     let is_announced = cx.notice(|cause| *cause == Cause::Maintenance).is_some();
     if settings.responses.scheduled_maintenance == Response::Ignore || is_left_to_karpenter(cx) {
+        draft.set_time_label(names::RESTORED_WINDOW, None);
         if is_announced {
             cx.note(Kind::Ignored, "maintenance of this node gets no response");
         }
@@ -201,7 +207,10 @@ fn maintenance(cx: &mut Context<'_>, departure: &mut Departure) {
         departure.causes.extend(known.map(|known| (REASON, known)));
         return;
     };
-    let Some(&window) = windows.get(&cx.subject.instance) else {
+    let window = windows.get(&cx.subject.instance).copied();
+    let called_off = draft.time_label(names::RESTORED_WINDOW).filter(|it| Some(*it) == window.map(Time::whole_second));
+    draft.set_time_label(names::RESTORED_WINDOW, called_off);
+    let Some(window) = window else {
         if is_announced && known.is_none() {
             cx.note(Kind::Ignored, "EC2 lists no maintenance for the instance");
         }
@@ -213,6 +222,10 @@ fn maintenance(cx: &mut Context<'_>, departure: &mut Departure) {
     let is_admitted = known.as_ref().is_some_and(|known| known.response == Response::Drain);
     let begins = window - settings.maintenance_lead.0;
     let response = match settings.responses.scheduled_maintenance {
+        _ if called_off.is_some() => {
+            cx.waiting(format_args!("the maintenance at {window}, whose response was called off by hand"));
+            Response::Ignore
+        }
         _ if cx.now < begins => {
             cx.waiting(format_args!("{begins}, to respond to maintenance at {window}"));
             Response::Ignore

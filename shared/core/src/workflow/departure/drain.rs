@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::pods::{self, Policy, Progress};
+use super::staying::{abandoned, must_go};
 use super::timing::{Timing, first_eviction_due};
 use crate::model::Pod;
 use crate::pass::Role;
@@ -24,6 +25,7 @@ const IDLE_POLL: Duration = seconds(30);
 const MAKING_WAY: Duration = minutes(1);
 /// This near to a deadline, a drain that has timed out is watched again.
 const CLOSE: Duration = minutes(5);
+const NOTHING_LEFT: &str = "nothing is left to wait for";
 
 /// Decides whether the instance may leave its target groups. With time to spare, a last healthy target stays.
 pub fn release(cx: &mut Context<'_>, drain: &mut Drain, timing: &Timing) {
@@ -40,13 +42,13 @@ pub fn release(cx: &mut Context<'_>, drain: &mut Drain, timing: &Timing) {
     let had_turn = cx.round.role != Role::Event && !cx.round.balancers_ahead;
     let last = list(drain.ledger.last_in().map(Entry::label));
     drain.released = if last.is_empty() {
-        drain.ledger.surveyed || had_turn && cx.now >= timing.balancer_wait.min(timing.timeout)
+        drain.ledger.surveyed || had_turn && cx.now >= timing.balancer_wait.min(timing.latest_deregistration)
     } else {
         let is_empty = match cx.subject.place {
             Place::Absent => true,
-            _ => cx.pods().is_some_and(|pods| !pods.iter().any(|pod| pods::must_go(pod, drain.marked))),
+            _ => cx.pods().is_some_and(|pods| !pods.iter().any(|pod| must_go(cx, pod, drain))),
         };
-        is_empty || cx.now >= timing.timeout
+        is_empty || cx.now >= timing.latest_deregistration
     };
     if !drain.released && !last.is_empty() {
         let message =
@@ -55,8 +57,8 @@ pub fn release(cx: &mut Context<'_>, drain: &mut Drain, timing: &Timing) {
     }
 }
 
-/// Returns whether the instance may go.
-pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timing: &Timing) -> bool {
+/// Returns why the instance may go, once it may.
+pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timing: &Timing) -> Option<String> {
     let chain = cx.plan.again;
     let is_off = cx.instance().is_some_and(|instance| instance.state.is_off());
     let has_hook = cx.plan.notices.iter().any(|notice| hook::open(cx, notice).is_some());
@@ -86,8 +88,18 @@ pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timi
             report_drained(cx, timing);
         }
     }
-    // A machine that is off has no connections to drain, but its targets still go before its hook.
-    let is_done = if is_off { !step_comes_first(cx, drain) } else { is_empty && drain.ledger.is_clear() };
+    let is_held = has_hook && !is_empty && timing.hook.is_some();
+    let verdict = if is_off {
+        // A machine that is off has no connections to drain, but its targets still go before its hook.
+        (!step_comes_first(cx, drain)).then(|| NOTHING_LEFT.to_owned())
+    } else if !drain.ledger.is_clear() {
+        None
+    } else if let Some(left) = is_held.then(|| abandoned(cx, drain)).flatten() {
+        Some(format!("the Node is unreachable, so only the machine's end can free {}", list(left)))
+    } else {
+        is_empty.then(|| NOTHING_LEFT.to_owned())
+    };
+    let is_done = verdict.is_some();
     if !is_done && (has_hook || !is_empty) {
         if !cx.subject.awaits_exclusion(drain) {
             watch_targets(cx, drain);
@@ -103,11 +115,13 @@ pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timi
         }
     } else if cx.plan.again.is_some() {
         let now = cx.now;
-        for time in timing.deadline.into_iter().chain([timing.timeout]).filter(|time| *time > now) {
+        for time in
+            timing.deadline.into_iter().chain([timing.timeout, timing.latest_deregistration]).filter(|time| *time > now)
+        {
             cx.again_at(time);
         }
     }
-    is_done
+    verdict
 }
 
 fn step_comes_first(cx: &Context<'_>, drain: &Drain) -> bool {
@@ -128,11 +142,11 @@ fn empty(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &Ti
     let makes_way = cx.round.is_crowded && drain.owes_deregistration() && cx.now < drain.marked + MAKING_WAY;
     let listed = if drain.emptied.is_some() && !makes_way { cx.pods() } else { cx.cached_pods() };
     let Some(all) = listed else { return Progress::done(false) };
-    let policy = policy(cx, departure, drain, timing);
-    let (going, staying): (Vec<&Pod>, Vec<&Pod>) = all.iter().partition(|pod| pods::must_go(pod, drain.marked));
-    let progress = pods::plan(cx, &going, &policy, timing);
+    let (going, staying): (Vec<&Pod>, Vec<&Pod>) = all.iter().partition(|pod| must_go(cx, pod, drain));
+    let policy = policy(cx, departure, drain, timing, &going);
+    let progress = pods::plan(cx, &going, &policy);
     if !progress.all_gone {
-        let last_moments = going.iter().filter_map(|pod| timing.last_moment(pod));
+        let last_moments = going.iter().filter_map(|pod| timing.eviction_due(pod, policy.critical_time));
         let wait_ends = policy.hold_until.map(|until| last_moments.fold(until, Time::min));
         if wait_ends.is_some_and(|end| cx.now >= end) && !policy.left_to_owner {
             report_late_balancers(cx, drain);
@@ -162,7 +176,13 @@ fn volumes_are_gone<'a>(cx: &mut Context<'a>, drain: &Drain, staying: Vec<&'a Po
     is_settled
 }
 
-fn policy(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &Timing) -> Policy {
+fn policy<'a>(
+    cx: &mut Context<'_>,
+    departure: &Departure,
+    drain: &'a Drain,
+    timing: &'a Timing,
+    going: &[&Pod],
+) -> Policy<'a> {
     let reasons = || departure.draining_causes().map(|(reason, _)| reason);
     let is_ours = timing.deadline.is_some()
         || reasons().all(|reason| reason != Reason::OtherDrainer)
@@ -174,6 +194,9 @@ fn policy(cx: &mut Context<'_>, departure: &Departure, drain: &Drain, timing: &T
     // Replacements for a group's last healthy target cannot start until its pods are evicted.
     let is_last = drain.ledger.last_in().next().is_some() && (timing.deadline.is_some() || !drain.released);
     Policy {
+        drain,
+        timing,
+        critical_time: pods::critical_time(going),
         left_to_owner: !is_ours,
         paused: !is_current || !has_windows || step_comes_first(cx, drain) && !cx.subject.writes.evictions_are_slow,
         hold_until: (!drain.ledger.is_clear() && !is_last).then_some(timing.balancer_wait),
@@ -240,7 +263,7 @@ fn check_deadline(cx: &mut Context<'_>, departure: &Departure, drain: &Drain) {
     let Some(deadline) = deadlines.min().filter(|deadline| cx.now >= *deadline && drain.emptied.is_none()) else {
         return;
     };
-    let left: Vec<&Pod> = cx.pods().into_iter().flatten().filter(|pod| pods::must_go(pod, drain.marked)).collect();
+    let left: Vec<&Pod> = cx.pods().into_iter().flatten().filter(|pod| must_go(cx, pod, drain)).collect();
     if !left.is_empty() {
         let mut report = Report::new(Kind::DeadlineMissed, format!("pods were left at {deadline}: {}", list(&left)));
         report.count(Metric::PodsLeftAtDeadline, left.len());

@@ -1,9 +1,11 @@
 //! Departure: cordon; label; deregister; evict; wait for volumes and connection draining; complete the hook.
 
+mod call_off;
 mod causes;
 mod drain;
 mod pods;
 mod restore;
+mod staying;
 mod timing;
 
 use std::time::Duration;
@@ -58,7 +60,7 @@ fn depart(cx: &mut Context<'_>, draft: &mut Draft<'_>, departure: &mut Departure
         cx.waiting("the follow-up, which deregisters and evicts");
         return cx.again_in(Duration::ZERO);
     }
-    let is_done = drain::plan(cx, departure, &mut drain, timing);
+    let verdict = drain::plan(cx, departure, &mut drain, timing);
     departure.drain = Some(drain);
     let Some(held) = departure.causes.get(&Reason::LifecycleHook) else { return };
     let limit = cx.settings.departure.timeout.0;
@@ -67,8 +69,8 @@ fn depart(cx: &mut Context<'_>, draft: &mut Draft<'_>, departure: &mut Departure
         cx,
         |cause| matches!(cause, Cause::TerminateHook { .. }),
         |cx, _| {
-            if is_done {
-                return Some((HookResult::Continue, "nothing is left to wait for".to_owned()));
+            if let Some(why) = &verdict {
+                return Some((HookResult::Continue, why.clone()));
             }
             // A step that is still to come in this pass goes first.
             let is_last_word =

@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
-use super::timing::Timing;
+use super::staying::{OVERSTAY, waits_for_cordon};
+use super::timing::{Timing, time_to_leave};
 use crate::facts::Tried;
-use crate::model::{Effect, Pod, Taint};
-use crate::names;
+use crate::model::Pod;
 use crate::plan::{Action, Context, POLL, SLOW_POLL};
 use crate::ports::Refusal;
+use crate::record::Drain;
 use crate::report::Kind;
 use crate::text::list;
-use crate::time::{Time, seconds};
+use crate::time::Time;
 
-/// A pod that outstays its grace period by this much no longer holds up the critical ones.
-const OVERSTAY: Duration = seconds(10);
-
-pub struct Policy {
+pub struct Policy<'a> {
+    pub drain: &'a Drain,
+    pub timing: &'a Timing,
+    /// What the critical pods need to leave, once the others have.
+    pub critical_time: Duration,
     /// Another drainer evicts.
     pub left_to_owner: bool,
     /// Something that must come before any eviction is missing in this round.
@@ -41,22 +43,17 @@ impl Progress {
 #[derive(Default)]
 struct Tally<'a> {
     held: Vec<&'a Pod>,
+    awaiting_cordon: Vec<&'a Pod>,
     spared: Vec<&'a Pod>,
     blocked: Vec<&'a Pod>,
     terminating: Vec<&'a Pod>,
 }
 
-/// A pod that came through the cordon would come back each time it was evicted, so it stays.
-pub fn must_go(pod: &Pod, marked: Time) -> bool {
-    let came_through = || {
-        let closed = [names::UNSCHEDULABLE, names::DISRUPTED].map(|key| Taint::new(key, "", Effect::NoSchedule));
-        // Creation times are whole seconds. A pod of the cordon's own second may be older than it, and so must go.
-        pod.created > marked && closed.iter().all(|taint| pod.tolerates(taint))
-    };
-    pod.is_movable() && (pod.deletion.is_some() || !came_through())
+pub fn critical_time(pods: &[&Pod]) -> Duration {
+    pods.iter().filter(|pod| pod.critical).map(|pod| time_to_leave(pod)).max().unwrap_or_default()
 }
 
-pub fn plan(cx: &mut Context<'_>, pods: &[&Pod], policy: &Policy, timing: &Timing) -> Progress {
+pub fn plan(cx: &mut Context<'_>, pods: &[&Pod], policy: &Policy<'_>) -> Progress {
     if policy.left_to_owner && !pods.is_empty() {
         cx.waiting(format_args!("the node's other drainer to evict {}", list(pods)));
         cx.again_in(SLOW_POLL);
@@ -64,18 +61,19 @@ pub fn plan(cx: &mut Context<'_>, pods: &[&Pod], policy: &Policy, timing: &Timin
     }
     let mut tally = Tally::default();
     for pod in pods.iter().filter(|pod| !pod.critical) {
-        advance(cx, pod, policy, timing, false, &mut tally);
+        advance(cx, pod, policy, false, &mut tally);
     }
     // Critical pods serve the others while those shut down. A blocked or stuck one is not waited for.
     let others_are_leaving = !tally.held.is_empty()
         || tally.terminating.iter().any(|pod| pod.deletion.is_none_or(|due| cx.now < due + OVERSTAY));
     for pod in pods.iter().filter(|pod| pod.critical) {
-        advance(cx, pod, policy, timing, others_are_leaving, &mut tally);
+        advance(cx, pod, policy, others_are_leaving, &mut tally);
     }
 
-    let pace = if timing.deadline.is_some() { POLL } else { SLOW_POLL };
+    let pace = if policy.timing.deadline.is_some() { POLL } else { SLOW_POLL };
     for (pods, what, poll) in [
         (&tally.held, "the turn of these pods to be evicted", Some(SLOW_POLL)),
+        (&tally.awaiting_cordon, "the cordon to be written, before evicting", Some(pace)),
         (&tally.blocked, "these pods' evictions to be allowed", Some(pace)),
         (&tally.terminating, "these pods to terminate", (!tally.held.is_empty()).then_some(POLL)),
         (&tally.spared, "the maintenance window to be near, before disrupting", None),
@@ -88,18 +86,13 @@ pub fn plan(cx: &mut Context<'_>, pods: &[&Pod], policy: &Policy, timing: &Timin
     if !tally.terminating.is_empty() {
         cx.watch();
     }
-    let none_moving = tally.held.is_empty() && tally.blocked.is_empty() && tally.terminating.is_empty();
+    let none_moving =
+        [&tally.held, &tally.awaiting_cordon, &tally.blocked, &tally.terminating].iter().all(|it| it.is_empty());
     Progress { all_gone: none_moving && tally.spared.is_empty(), only_spared: none_moving && !tally.spared.is_empty() }
 }
 
-fn advance<'p>(
-    cx: &mut Context<'_>,
-    pod: &'p Pod,
-    policy: &Policy,
-    timing: &Timing,
-    waits_for_others: bool,
-    tally: &mut Tally<'p>,
-) {
+fn advance<'p>(cx: &mut Context<'_>, pod: &'p Pod, policy: &Policy<'_>, waits_for_others: bool, tally: &mut Tally<'p>) {
+    let timing = policy.timing;
     if pod.deletion.is_some() {
         return tally.terminating.push(pod);
     }
@@ -109,12 +102,18 @@ fn advance<'p>(
         }
         return tally.spared.push(pod);
     }
-    let last_moment = timing.last_moment(pod);
-    let is_late = last_moment.is_some_and(|last| cx.now >= last);
+    let due = timing.eviction_due(pod, policy.critical_time);
+    let is_late = due.is_some_and(|due| cx.now >= due);
+    // A hook's timeout is our own choice, and so no reason to overrule a budget.
+    let may_force = cx.settings.departure.force_at_deadline && timing.last_moment(pod).is_some_and(|it| cx.now >= it);
     let held_until = policy.hold_until.filter(|until| cx.now < *until);
     let eviction = Action::Evict(pod.clone());
-    if !is_late && let Some(last) = last_moment {
-        cx.again_at(last);
+    if !is_late && let Some(due) = due {
+        cx.again_at(due);
+    }
+    if cx.outcome(&eviction) == Tried::NotYet && waits_for_cordon(cx, pod, policy.drain, due.unwrap_or(timing.timeout))
+    {
+        return tally.awaiting_cordon.push(pod);
     }
     if cx.outcome(&eviction) == Tried::NotYet
         && (policy.paused || !is_late && (waits_for_others || held_until.is_some()))
@@ -136,11 +135,11 @@ fn advance<'p>(
         Tried::Refused(refusal) => {
             // Force overrules only a budget. A webhook often refuses because its owner is moving the pod by itself.
             let (why, may_force) = match refusal {
-                Refusal::Budget(words) => (blocking_budgets(cx, pod).unwrap_or(words), true),
+                Refusal::Budget(words) => (blocking_budgets(cx, pod).unwrap_or(words), may_force),
                 Refusal::Admission(words) => (words, false),
             };
             cx.condition(Kind::PodBlocked, &pod.uid, format!("pod {pod} cannot be evicted: {why}"));
-            if !(may_force && is_late && cx.settings.departure.force_at_deadline) {
+            if !may_force {
                 return tally.blocked.push(pod);
             }
             match cx.act(Action::Delete(pod.clone())) {

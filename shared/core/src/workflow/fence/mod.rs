@@ -3,6 +3,9 @@
 //! On a machine that runs, that would give one volume two writers. So only EC2's own word counts, freshly read, and
 //! any sign of life from the kubelet overrules it.
 
+mod hibernation;
+mod terminated;
+
 use std::time::Duration;
 
 use crate::draft::Draft;
@@ -30,9 +33,14 @@ fn taint() -> Taint {
 }
 
 pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
-    if cx.node().is_none() {
-        return;
-    }
+    let Some(node) = cx.node() else { return };
+    hibernation::note_warning(cx, draft);
+    raise_or_lift(cx, draft);
+    terminated::remove_pods(cx, draft, node);
+    terminated::hold_node(cx, draft, node);
+}
+
+fn raise_or_lift(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
     // Someone took the taint off, or over. If it is to go on again, that needs new proof.
     if !draft.has_taint(names::OUT_OF_SERVICE) || draft.held_by(Holder::Fence).is_empty() {
         draft.keep(Holder::Fence, &[]);
@@ -42,7 +50,7 @@ pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
     match draft.record.fence.clone() {
         Some(fence) => lift(cx, draft, instance, &fence),
         None if !cx.settings.fencing.enabled || draft.has_taint(names::OUT_OF_SERVICE) => {}
-        None if instance.state.is_off() => raise(cx, draft),
+        None if instance.state.is_off() => raise(cx, draft, instance),
         None => await_power_off(cx, draft, instance),
     }
 }
@@ -67,13 +75,9 @@ fn await_power_off(cx: &mut Context<'_>, draft: &Draft<'_>, instance: &Instance)
     }
 }
 
-fn raise(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
-    if cx.instance().is_some_and(|instance| instance.hibernated && instance.state == InstanceState::Stopped) {
-        return cx.condition(
-            Kind::FenceRefused,
-            "hibernated",
-            "not fenced: it is hibernated, and its pods will resume",
-        );
+fn raise(cx: &mut Context<'_>, draft: &mut Draft<'_>, instance: &Instance) {
+    if let Some(why) = hibernation::suspicion(cx, draft, instance) {
+        return cx.condition(Kind::FenceRefused, "hibernated", format!("not fenced: {why}"));
     }
     let (instance, minor, last_sign) = (cx.fresh_instance(), cx.minor_version(), cx.last_sign_of_life());
     let (Some(instance), Some(minor), Some(last_sign)) = (instance, minor, last_sign) else { return };
