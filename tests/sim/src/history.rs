@@ -47,6 +47,8 @@ pub struct Faults {
     pub passes_killed: u8,
     /// Of Node patches that a kubelet's own write comes just ahead of.
     pub races: u8,
+    /// Of writes to Nodes and pods that an admission webhook delays, by up to 14 s.
+    pub writes_delayed: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -126,14 +128,16 @@ fn steps() -> impl Strategy<Value = Step> {
 }
 
 fn faults(most_failed: u8, most_raced: u8) -> impl Strategy<Value = Faults> {
-    (0..60_u8, 0..60_u8, 0..most_failed, 0..40_u8, 0..25_u8, 0..most_raced).prop_map(
-        |(events_dropped, events_disturbed, calls_failed, reads_stale, passes_killed, races)| Faults {
+    let delayed = prop_oneof![2 => Just(0), 1 => 0..=100_u8];
+    (0..60_u8, 0..60_u8, 0..most_failed, 0..40_u8, 0..25_u8, 0..most_raced, delayed).prop_map(
+        |(events_dropped, events_disturbed, calls_failed, reads_stale, passes_killed, races, writes_delayed)| Faults {
             events_dropped,
             events_disturbed,
             calls_failed,
             reads_stale,
             passes_killed,
             races,
+            writes_delayed,
         },
     )
 }

@@ -30,6 +30,7 @@ fn of_machine(world: &World, machine: &Machine) -> Verdict {
         "is not adopted",
     )?;
     require(Record::of(node).record.repair_run().is_none(), "is under repair")?;
+    require(node.finalizers.is_empty(), "still has our finalizer")?;
     pool_taint(world, machine, node)?;
     let has_left = machine.serves() == 0 || !world.settings.load_balancers.enabled;
     if machine.instance.state.is_off() {

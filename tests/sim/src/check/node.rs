@@ -38,6 +38,11 @@ pub fn patch(world: &World, index: usize, before: &Node, after: &Node, began: Ti
         let has_shown_life = past.last_off.is_some_and(|off| off + seconds(1) < machine.lease && machine.lease < began);
         require(!has_shown_life, 8, "fenced after its kubelet had shown life")?;
     }
+    if before.finalizers.is_empty() && !after.finalizers.is_empty() {
+        require(!before.is_being_deleted, 13, "a finalizer was added during its deletion")?;
+        let is_repaired = Record::of(after).record.repair_run().is_some();
+        require(machine.instance.state.is_final() || is_repaired, 13, "a finalizer was added though it may run on")?;
+    }
     let is_declared = world.declared.is_some() && world.declared_at < began;
     require(!(removed(POOL_TAINT) && is_declared), 9, "a pool taint was removed while it was declared")?;
     let unreadable = before.annotations.get(names::STATE).filter(|text| Record::decode(text).is_err());

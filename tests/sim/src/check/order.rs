@@ -1,6 +1,6 @@
 //! The order of a departure. A step that fails does not cancel those after it, so most of it binds only calm histories.
 
-use usher_core::model::Pod;
+use usher_core::model::{InstanceState, Pod};
 use usher_core::names;
 use usher_core::time::{Time, seconds};
 
@@ -48,6 +48,12 @@ pub fn eviction(world: &World, machine: &Machine, pod: &Pod) -> Result<(), Viola
     )
 }
 
+pub fn eviction_at_once(machine: &Machine, pod: &Pod) -> Result<(), Violation> {
+    let is_terminating = machine.pods.iter().any(|other| other.uid == pod.uid && other.deletion.is_some());
+    let is_dead = machine.instance.state == InstanceState::Terminated && machine.has_taint(names::OUT_OF_SERVICE);
+    Violation::unless(is_terminating && is_dead, 7, || format!("pod {pod} was given no grace period"))
+}
+
 /// Faults are no excuse here: a read that fails must not pass for "nothing left".
 pub fn completion(world: &World, index: usize, began: Time) -> Result<(), Violation> {
     let Some((machine, action)) = world.machines.get(index).and_then(|it| Some((it, it.action.as_ref()?))) else {
@@ -64,8 +70,12 @@ pub fn completion(world: &World, index: usize, began: Time) -> Result<(), Violat
         return Ok(());
     }
     let Some(node) = machine.node.as_ref().filter(|node| node.created < began) else { return Ok(()) };
-    require(!machine.pods.iter().any(|pod| pod.is_movable() && pod.created < began), 9, "with pods on it")?;
-    require(machine.attachments.is_empty() || !node.unschedulable, 9, "with volumes attached")?;
+    // No kubelet ends the pods of an unreachable node, or unmounts their volumes.
+    let was_unreachable = super::could_be_seen(machine.past.last_sick, began);
+    let is_abandoned = |pod: &Pod| was_unreachable && pod.deletion.is_some_and(|due| world.now >= due);
+    let is_awaited = |pod: &Pod| pod.is_movable() && pod.created < began && !is_abandoned(pod);
+    require(!machine.pods.iter().any(is_awaited), 9, "with pods on it")?;
+    require(machine.attachments.is_empty() || !node.unschedulable || was_unreachable, 9, "with volumes attached")?;
     let is_clear = machine.targets.is_empty() || !world.settings.load_balancers.enabled;
     require(is_clear || machine.past.last_reprieve.is_some() && !world.is_calm(), 6, "while it had connections")
 }

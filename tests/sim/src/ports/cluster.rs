@@ -49,7 +49,7 @@ impl Cluster for Ports {
     }
 
     async fn patch_node(&self, name: &str, patch: &NodePatch) -> Answer<Node> {
-        self.call("patch node", |world| {
+        self.write("patch node", |world| {
             let is_raced = world.strikes(|faults| faults.races);
             let Some(index) = named(world, name).map(|machine| machine.index) else { return missing() };
             let Some(machine) = world.machines.get_mut(index) else { return missing() };
@@ -91,9 +91,15 @@ impl Cluster for Ports {
             .await
     }
 
-    async fn evict(&self, pod: &Pod, _: Grace) -> Answer<Eviction> {
-        self.call("evict", |world| {
+    async fn evict(&self, pod: &Pod, grace: Grace) -> Answer<Eviction> {
+        self.write("evict", |world| {
             let Some(machine) = host(world, pod) else { return Ok(Eviction::Gone) };
+            if grace == Grace::Zero {
+                world.judge(check::order::eviction_at_once(machine, pod));
+                world.writes += 1;
+                world.machines.iter_mut().for_each(|machine| machine.pods.retain(|other| other.uid != pod.uid));
+                return Ok(Eviction::Begun);
+            }
             let is_blocked = world.now < machine.blocked_until;
             world.judge(check::order::eviction(world, machine, pod));
             if is_blocked {
@@ -106,7 +112,7 @@ impl Cluster for Ports {
     }
 
     async fn delete_pod(&self, pod: &Pod) -> Answer<()> {
-        self.call("delete pod", |world| {
+        self.write("delete pod", |world| {
             let Some(machine) = host(world, pod) else { return missing() };
             // A late `stopping` event is a deadline too, until EC2 has been read.
             let is_due = machine.past.was_doomed

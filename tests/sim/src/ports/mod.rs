@@ -51,6 +51,15 @@ impl Ports {
         if fate > 5 { Err(CallError::new(lost, "the answer was lost")) } else { answer }
     }
 
+    /// A write that passes admission first. If its caller leaves meanwhile, it is never made.
+    async fn write<T>(&self, name: &str, effect: impl FnOnce(&mut World) -> Answer<T>) -> Answer<T> {
+        let delay = self.with(|world| world.strikes(|faults| faults.writes_delayed).then(|| world.dice.u64(..14_000)));
+        if let Some(delay) = delay {
+            self.clock.wait(Duration::from_millis(delay)).await;
+        }
+        self.call(name, effect).await
+    }
+
     /// A read that may be served from a few seconds ago.
     async fn stale<T>(&self, name: &str, view: impl FnOnce(&Snapshot) -> T) -> Answer<T> {
         self.call(name, |world| {

@@ -1,6 +1,6 @@
 //! What EC2, the kubelets and Kubernetes' controllers do in one second.
 
-use usher_core::model::{Effect, InstanceState, Pod};
+use usher_core::model::{Effect, InstanceState, Pod, Readiness};
 use usher_core::names;
 use usher_core::time::{Time, seconds};
 
@@ -76,10 +76,17 @@ impl Machine {
             self.past.last_sick = Some(now);
         }
         if self.node.as_ref().is_some_and(|node| node.readiness.ready != ready) {
-            self.edit_node(|node| (node.readiness.ready, node.readiness.since) = (ready, Some(now)));
+            self.edit_node(|node| {
+                node.readiness = Readiness { ready, unreachable: !ready, since: Some(now), heartbeat: None }
+            });
         }
         // The cloud controller deletes the Node of a terminated instance. Half of these have none.
-        if self.index % 2 == 1 && self.instance.state == InstanceState::Terminated && !ready {
+        let is_deleted = self.index % 2 == 1 && self.instance.state == InstanceState::Terminated && !ready;
+        let has_volumes = !self.attachments.is_empty();
+        if self.node.as_ref().is_some_and(|it| (it.is_being_deleted, it.has_volumes) != (is_deleted, has_volumes)) {
+            self.edit_node(|node| (node.is_being_deleted, node.has_volumes) = (is_deleted, has_volumes));
+        }
+        if is_deleted && self.node.as_ref().is_some_and(|node| node.finalizers.is_empty()) {
             self.node = None;
             self.pods.clear();
             self.attachments.clear();
@@ -93,7 +100,7 @@ impl Machine {
         let is_open = !node.unschedulable && node.taints.iter().all(|taint| taint.effect == Effect::PreferNoSchedule);
         // A volume follows its pod by a second.
         let pods = &self.pods;
-        self.attachments.retain(|volume| !(is_alive || is_forced) || pods.iter().any(|pod| pod.name == volume.name));
+        self.attachments.retain(|volume| !(is_alive || is_fenced) || pods.iter().any(|pod| pod.name == volume.name));
         for pod in self.pods.iter_mut().filter(|pod| is_fenced && pod.is_movable()) {
             pod.deletion.get_or_insert(now + pod.grace);
         }
