@@ -87,6 +87,10 @@ Parameters:
     Type: String
     Default: "true"
     AllowedValues: ["true", "false"]
+  FencingOptions:
+    Description: "Other keys of fencing, as in hold_node: false"
+    Type: String
+    Default: ""
   Repair:
     Description: repair.enabled
     Type: String
@@ -165,6 +169,19 @@ Parameters:
     Default: 512
     MinValue: 128
     MaxValue: 10240
+  FunctionTimeout:
+    Description: Seconds for each function but the sweep. 15 outlasts an admission webhook of 10 s, and 40 one of 30 s
+    Type: Number
+    Default: 15
+    AllowedValues: [15, 40]
+  HttpsProxy:
+    Description: The URL of a proxy on the way to the cluster and to AWS
+    Type: String
+    Default: ""
+  NoProxy:
+    Description: The hosts and networks that are reached without it, with commas between them
+    Type: String
+    Default: ""
   FollowUpConcurrency:
     Description: The most invocations of follow-up at once
     Type: Number
@@ -225,9 +242,9 @@ Conditions:
     - !Not [!Equals [!Ref LifecycleHooks, !Join ["", !Split ["usher-*", !Ref LifecycleHooks]]]]
   ReadsGroups: !Or [!Condition HasHooks, !Equals [!Ref TaintsFromGroupTags, "true"]]
   AsksEks: !Not [!Or [!Condition HasEndpoint, !Condition HasSecret]]
-  WritesByTag: !And
-    - !Condition Writes
-    - !Or [!Condition HasHooks, !Condition HasPool, !Condition HasRepair, !Condition HasBalancers]
+  WritesByTag: !Or [!Condition HasHooks, !Condition WritesAddresses, !Condition WritesPower, !Condition WritesTargets]
+  WritesHooks: !And [!Condition Writes, !Condition HasHooks]
+  WritesPower: !And [!Condition Writes, !Condition HasRepair]
   WritesAddresses: !And [!Condition Writes, !Condition HasPool]
   WritesTargets: !And [!Condition Writes, !Condition HasBalancers]
   MakesTopic: !Equals [!Ref CreateTopic, "true"]
@@ -238,6 +255,8 @@ Conditions:
   MakesAccessEntry: !Equals [!Ref CreateAccessEntry, "true"]
   MakesTrail: !Equals [!Ref CreateTrail, "true"]
   MakesDashboard: !Equals [!Ref CreateDashboard, "true"]
+  HasLongTimeout: !Equals [!Ref FunctionTimeout, 40]
+  HasProxy: !Not [!Equals [!Ref HttpsProxy, ""]]
   InVpc: !Not [!Equals [!Ref SubnetIds, ""]]
 
 Globals:
@@ -246,7 +265,7 @@ Globals:
     Handler: bootstrap
     Architectures: [x86_64]
     MemorySize: !Ref MemorySize
-    Timeout: 15
+    Timeout: !Ref FunctionTimeout
     LoggingConfig:
       LogFormat: JSON
       ApplicationLogLevel: !Ref LogLevel
@@ -261,6 +280,8 @@ Globals:
         USHER_QUEUE_URL: !Ref FollowUpQueue
         # The rule for spot warnings has the queue as its second target.
         USHER_WARNINGS_ARE_QUEUED: "true"
+        HTTPS_PROXY: !If [HasProxy, !Ref HttpsProxy, !Ref AWS::NoValue]
+        NO_PROXY: !If [HasProxy, !Ref NoProxy, !Ref AWS::NoValue]
         USHER_CONFIG: !Sub
           - |
             cluster: "${Cluster}"
@@ -270,7 +291,7 @@ Globals:
             load_balancers: {enabled: ${LoadBalancers}, tags: {${BalancerTags}}}
             arrival: {gates: ${Gates}, address_pools: [${Pool}], ${ArrivalOptions}}
             departure: {responses: {${Responses}}, force_at_deadline: ${ForceAtDeadline}, ${DepartureOptions}}
-            fencing: {enabled: ${Fencing}}
+            fencing: {enabled: ${Fencing}, ${FencingOptions}}
             repair: {enabled: ${Repair}, ${RepairOptions}}
             pool_taints: {from_group_tags: ${TaintsFromGroupTags}, ${PoolTaintOptions}}
             kubernetes: {${Eks}${Secret}}
@@ -408,7 +429,7 @@ Resources:
       SqsManagedSseEnabled: true
       MessageRetentionPeriod: 345600
       # The batch of a killed invocation is back in time to matter to a spot warning.
-      VisibilityTimeout: 20
+      VisibilityTimeout: !If [HasLongTimeout, 45, 20]
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetterQueue.Arn, maxReceiveCount: 5}
   FollowUpQueuePolicy:
     Type: AWS::SQS::QueuePolicy
@@ -717,10 +738,12 @@ Resources:
                 ]}
               - Actions: !Join
                   - ", "
-                  - - !If [HasHooks, '"autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"', !Ref AWS::NoValue]
-                    - !If [HasPool, '"ec2:AssociateAddress"', !Ref AWS::NoValue]
-                    - !If [HasRepair, '"ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances"', !Ref AWS::NoValue]
-                    - !If [HasBalancers, '"elasticloadbalancing:RegisterTargets"', !Ref AWS::NoValue]
+                  # A hook that is held when a dry run begins is kept alive, or its node would die in mid-drain.
+                  - - !If [HasHooks, '"autoscaling:RecordLifecycleActionHeartbeat"', !Ref AWS::NoValue]
+                    - !If [WritesHooks, '"autoscaling:CompleteLifecycleAction"', !Ref AWS::NoValue]
+                    - !If [WritesAddresses, '"ec2:AssociateAddress"', !Ref AWS::NoValue]
+                    - !If [WritesPower, '"ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances"', !Ref AWS::NoValue]
+                    - !If [WritesTargets, '"elasticloadbalancing:RegisterTargets"', !Ref AWS::NoValue]
                 Resources: !Sub >-
                   "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*",
                   "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*",

@@ -1,13 +1,14 @@
 locals {
   functions       = toset(module.needs.functions)
   event_functions = setsubtract(local.functions, ["follow-up", "sweep"])
-  environment = {
+  proxy           = var.proxy == null ? {} : { HTTPS_PROXY = var.proxy.url, NO_PROXY = join(",", var.proxy.no_proxy) }
+  environment = merge(local.proxy, {
     USHER_CONFIG    = jsonencode(local.settings)
     USHER_QUEUE_URL = aws_sqs_queue.follow_up.url
 
     # See aws_cloudwatch_event_target.queue.
     USHER_WARNINGS_ARE_QUEUED = "true"
-  }
+  })
 }
 
 resource "aws_cloudwatch_log_group" "function" {
@@ -27,7 +28,7 @@ resource "aws_lambda_function" "this" {
   filename         = "${var.package_dir}/${var.architecture}/${each.key}.zip"
   source_code_hash = filebase64sha256("${var.package_dir}/${var.architecture}/${each.key}.zip")
   memory_size      = var.memory_size
-  timeout          = each.key == "sweep" ? 55 : 15
+  timeout          = each.key == "sweep" ? 55 : var.function_timeout
   tags             = var.tags
 
   # Limits across the cluster hold because one sweep at a time counts and admits.
@@ -55,7 +56,7 @@ resource "aws_lambda_function" "this" {
   lifecycle {
     precondition {
       # 200 bytes are left for the queue's URL, which a plan does not know yet, and for the keys.
-      condition     = length(base64encode(local.environment.USHER_CONFIG)) * 3 / 4 <= 4096 - 200
+      condition     = length(base64encode(join("", concat([jsonencode(local.settings)], values(local.proxy))))) * 3 / 4 <= 4096 - 200
       error_message = "The settings exceed Lambda's 4 KB for the environment. Leaving out kubernetes.endpoint and certificate_authority frees about 1.5 KB."
     }
   }

@@ -4,7 +4,7 @@ resource "aws_sqs_queue" "follow_up" {
   tags                    = var.tags
 
   # The batch of a killed invocation is back in time to matter to a spot warning.
-  visibility_timeout_seconds = 20
+  visibility_timeout_seconds = var.function_timeout + 5
   redrive_policy             = jsonencode({ deadLetterTargetArn = aws_sqs_queue.dead_letters.arn, maxReceiveCount = 5 })
 }
 

@@ -93,6 +93,24 @@ variable "memory_size" {
   }
 }
 
+variable "function_timeout" {
+  description = "Seconds for each function but the sweep. 15 outlasts an admission webhook of 10 s, and 40 one of 30 s. A killed invocation's batch comes back 5 s after this."
+  type        = number
+  default     = 15
+  nullable    = false
+
+  validation {
+    condition     = contains(range(15, 56), var.function_timeout)
+    error_message = "function_timeout must be a whole number from 15 to 55."
+  }
+}
+
+variable "proxy" {
+  description = "A proxy on the way to the cluster and to AWS, and the hosts and networks that are reached without it."
+  type        = object({ url = string, no_proxy = optional(list(string), []) })
+  default     = null
+}
+
 variable "follow_up_concurrency" {
   description = "The most invocations of follow-up at once."
   type        = number

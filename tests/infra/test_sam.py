@@ -37,6 +37,7 @@ FEATURES = [
     ),
     {"AddressTags": "pool=egress,zone=1", "AddressInstanceTags": "role=egress,spot=false"},
     {"Fencing": "true", "Repair": "true", "RepairOptions": "max_unhealthy: 10%"},
+    {"Fencing": "true", "FencingOptions": "hold_node: false"},
     {"TaintsFromGroupTags": "true", "PoolTaintOptions": "pools: [{node_labels: {pool: gpu}}]"},
     {"NodeSelector": "pool in (a, b),!spare", "ArrivalOptions": "timeout: 10m"},
     {"ForceAtDeadline": "true", "DepartureOptions": "timeout: 30m, on_timeout: hold"},
@@ -52,6 +53,7 @@ CASES = [
     *(NOTHING | each for each in (*FEATURES, SECRET)),
     EVERYTHING,
     EVERYTHING | {"DryRun": "true"},
+    EVERYTHING | {"DryRun": "true", "LifecycleHooks": ""},
 ]
 
 
@@ -105,12 +107,13 @@ def test_hooks_cannot_be_deployed_where_nothing_would_complete_them(parameters):
         Stack("hooks", given, "hooks.yaml", stack(parameters).exports()).resources()
 
 
-def test_a_dry_run_may_only_read_log_and_use_its_queues():
+def test_a_dry_run_may_only_read_log_use_its_queues_and_keep_a_held_hook_alive():
     settings = yaml.safe_load(settings_of(stack(EVERYTHING | {"DryRun": "true"}).resources()))
     needed = needs(settings)
 
     writes = {it for it in iam.actions(needed.statements) if ":Describe" not in it}
-    assert {it.partition(":")[0] for it in writes} == {"logs", "sqs"}
+    beyond_its_own = {it for it in writes if not it.startswith(("logs:", "sqs:"))}
+    assert beyond_its_own == {"autoscaling:RecordLifecycleActionHeartbeat"}
     assert needed.rbac_files == ["rbac/read.yaml", "rbac/fencing.yaml"]
 
 

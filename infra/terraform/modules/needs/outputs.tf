@@ -14,7 +14,7 @@ output "rules" {
 output "statements" {
   description = "The statements of the functions' IAM policy."
   value = [
-    for statement in concat(local.read_statements, [for write in local.write_statements : write if local.writes]) :
+    for statement in concat(local.read_statements, local.tagged_statements, [for write in local.write_statements : write if local.writes]) :
     merge({ Effect = "Allow" }, statement) if length(statement.Action) > 0
   ]
 }

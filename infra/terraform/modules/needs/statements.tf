@@ -22,7 +22,11 @@ locals {
   ])
 
   # Each acts on one kind of resource, so they share statements, which keeps the policy within IAM's size limit.
-  tagged_writes = flatten([
+  tagged_writes = local.writes ? local.live_writes : local.dry_run_writes
+
+  # A hook that is held when a dry run begins is kept alive, or its node would die in mid-drain.
+  dry_run_writes = local.hooks ? ["autoscaling:RecordLifecycleActionHeartbeat"] : []
+  live_writes = flatten([
     local.hooks ? ["autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"] : [],
     local.pools ? ["ec2:AssociateAddress"] : [],
     local.repair ? ["ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances"] : [],
@@ -65,16 +69,17 @@ locals {
     },
   ]
 
+  tagged_statements = [for condition in local.has_cluster_tag : {
+    Action = local.tagged_writes
+    Resource = [
+      "${local.arn.autoscaling}:autoScalingGroup:*:autoScalingGroupName/*",
+      "${local.arn.ec2}:instance/*",
+      local.target_groups,
+    ]
+    Condition = condition
+  }]
+
   write_statements = flatten([
-    [for condition in local.has_cluster_tag : {
-      Action = local.tagged_writes
-      Resource = [
-        "${local.arn.autoscaling}:autoScalingGroup:*:autoScalingGroupName/*",
-        "${local.arn.ec2}:instance/*",
-        local.target_groups,
-      ]
-      Condition = condition
-    }],
     [for tags in local.pool_tags : {
       Action    = ["ec2:AssociateAddress"]
       Resource  = "${local.arn.ec2}:elastic-ip/*"
