@@ -151,6 +151,22 @@ def test_a_plan_takes_odd_names_values_not_yet_known_and_a_dry_run(aws, tmp_path
     assert set(re.findall(r"module.(\w+).aws_autoscaling_lifecycle_hook", output)) == {"second"}
 
 
+def test_both_templates_take_a_proxy_and_a_longer_timeout(aws, tmp_path):
+    proxy = 'proxy = { url = "http://proxy:3128", no_proxy = [".internal", "10.0.0.0/8"] }'
+    main = configuration({"a": ['settings = { cluster = "a" }', "function_timeout = 40", proxy]})
+    given = {"HttpsProxy": "http://proxy:3128", "NoProxy": ".internal", "FunctionTimeout": 40}
+
+    plan = Terraform(tmp_path, main, aws.environment()).check("plan")
+    resources = Stack("a", {"Cluster": "a"} | given).resources()
+
+    assert sorted(re.findall(r" timeout += (\d+)", plan)) == ["40"] * 5 + ["55"]
+    assert re.search(r"visibility_timeout_seconds += 45", plan)
+    functions = [it for kind, it in resources if kind == "AWS::Serverless::Function"]
+    assert sorted(it["Timeout"] for it in functions) == [40] * 5 + [55]
+    assert all(it["Environment"]["Variables"]["NO_PROXY"] == ".internal" for it in functions)
+    assert 45 in [it.get("VisibilityTimeout") for _, it in resources]
+
+
 def example(function):
     return json.loads((ROOT / "tests" / "events" / f"{function}.json").read_text())
 

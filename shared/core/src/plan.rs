@@ -84,6 +84,7 @@ pub enum Want {
 }
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent requests to the pass")]
 pub struct Plan {
     /// Until these are read the plan is not applied, unless it is urgent.
     pub needs: BTreeSet<Need>,

@@ -56,7 +56,9 @@ impl Subject {
             all
         });
         let mut writes = WriteHistory::default();
-        notices.iter().for_each(|notice| writes.absorb(&notice.progress.writes));
+        for notice in &notices {
+            writes.absorb(&notice.progress.writes);
+        }
         Self {
             searched: notices.iter().all(|notice| notice.progress.searched),
             instance,

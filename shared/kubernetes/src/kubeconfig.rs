@@ -112,13 +112,16 @@ fn config(cluster: &Cluster, mut user: AuthInfo) -> Result<Config, Unusable> {
 /// The kubeconfig's own proxy always applies, and the environment's unless `NO_PROXY` exempts the server.
 fn proxy(cluster: &Cluster, server: &Uri) -> Result<Option<Uri>, Unusable> {
     let own = cluster.proxy_url.clone().filter(|url| !url.is_empty());
-    let Some(url) = own.or_else(|| variable("HTTPS_PROXY").filter(|_| !is_exempt(server))) else { return Ok(None) };
+    let Some(url) = own
+        .or_else(|| variable("HTTPS_PROXY").filter(|_| !is_exempt(server, &variable("NO_PROXY").unwrap_or_default())))
+    else {
+        return Ok(None);
+    };
     let url = if url.contains("://") { url } else { format!("http://{url}") };
     url.parse().map(Some).map_err(|_| Unusable::Proxy)
 }
 
-fn is_exempt(server: &Uri) -> bool {
-    let Some(list) = variable("NO_PROXY") else { return false };
+fn is_exempt(server: &Uri, list: &str) -> bool {
     // The matcher lacks three of Go's forms: `*` for an address, `*.example.com`, and a port.
     let port = format!(":{}", server.port_u16().unwrap_or(443));
     let entries = || list.split(',').map(str::trim);
@@ -134,4 +137,28 @@ fn variable(name: &str) -> Option<String> {
         .filter_map(|name| std::env::var(name).ok())
         .map(|it| it.trim().to_owned())
         .find(|it| !it.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_exempt;
+
+    #[test]
+    fn no_proxy_takes_the_forms_that_people_write_for_kubectl() {
+        let server = "https://ABC.gr7.eu-west-1.eks.amazonaws.com".parse().unwrap();
+        let exempting = [
+            "*",
+            "eks.amazonaws.com",
+            ".eks.amazonaws.com",
+            "*.eks.amazonaws.com",
+            ".eks.amazonaws.com:443",
+            ",localhost, abc.gr7.eu-west-1.eks.amazonaws.com,",
+        ];
+        for list in exempting {
+            assert!(is_exempt(&server, list), "{list}");
+        }
+        for list in ["", ",", "ks.amazonaws.com", "eks.amazonaws.com:8443", "10.0.0.0/8", "*.example.com"] {
+            assert!(!is_exempt(&server, list), "{list}");
+        }
+    }
 }

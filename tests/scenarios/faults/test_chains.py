@@ -28,9 +28,12 @@ def test_sends_that_take_effect_unconfirmed_do_not_multiply_a_chain(bed, drainin
     else:
         fault = faults.lose_answer(send, every=1 if trouble == "every answer lost" else 2)
 
+    def chains():
+        return sum(not message.receives for message in list(bed.queue.messages))
+
     with fault:
-        # Each process has one message in hand, and lets one chain go on, whose link may be sent twice.
-        holds(lambda: len(bed.queue.messages) <= (2 if trouble == "slow" else 3 * POLLERS), 25)
+        # Each process goes on with one chain at most, and may send its next message twice.
+        holds(lambda: chains() <= (1 if trouble == "slow" else 2 * POLLERS), 25)
         assert fault.hits >= 4
 
     pod.release()

@@ -2,7 +2,8 @@
 
 import math
 
-from bed import DISRUPTED, OUT_OF_SERVICE, events, holds, wait
+from bed import DISRUPTED, EXCLUDED, OUT_OF_SERVICE, events, holds, wait
+from bed.kubernetes.objects import taint_texts
 
 FENCE = f"{OUT_OF_SERVICE}=nodeshutdown:NoExecute"
 
@@ -35,8 +36,10 @@ def test_stateful_pods_leave_dead_nodes_and_the_stopped_one_comes_back_clean(bed
     wait(lambda: all(each.running_on(spare) for each in sets), timeout=90)
     assert spare.volumes == {volume.name for volume in volumes.values()}
     for node in volumes:
-        assert FENCE in node.taints
-        assert node.excluded
+        # The cloud controller may have deleted the terminated one by now.
+        latest = bed.history.versions("nodes", node.name)[-1]
+        assert FENCE in taint_texts(latest)
+        assert EXCLUDED in latest["metadata"]["labels"]
         assert not node.volumes
         assert not targets.serves(node)
     assert targets.serves(spare)

@@ -43,7 +43,7 @@ def test_a_sick_node_is_power_cycled_and_a_group_member_is_replaced(bed, sweep_u
     wait(lambda: all(each.running_on(spare) for each in sets))
     for each in owned:
         assert power_calls(each) == ["Terminate"]
-        assert each.tainted(OUT_OF_SERVICE)
+        assert bed.when("tainted", each, detail=OUT_OF_SERVICE) < bed.when("node-deleted", each)
     assert not power_calls(spare)
 
 

@@ -33,7 +33,9 @@ impl Agenda {
     pub fn resume(&mut self, instance: &InstanceId, news: Option<WriteNews>, now: Time) {
         let mut notices = self.take(|notice| notice.instance == *instance);
         if let Some(news) = news {
-            notices.iter_mut().for_each(|notice| notice.progress.writes.note(news));
+            for notice in &mut notices {
+                notice.progress.writes.note(news);
+            }
         }
         self.add([(Duration::ZERO, Message::of(notices))].into(), now);
     }

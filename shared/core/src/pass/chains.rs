@@ -46,10 +46,8 @@ impl Chains {
 fn identity(notice: &Notice) -> (InstanceId, u64) {
     let carried = notice.progress.record.as_ref().map(|record| {
         let targets = record.departure.drain.iter().flat_map(|drain| &drain.ledger.targets);
-        (
-            Vec::from_iter(record.departure.causes.keys()),
-            Vec::from_iter(targets.map(|it| (&it.group, it.port, it.foreign))),
-        )
+        let targets: Vec<_> = targets.map(|it| (&it.group, it.port, it.foreign)).collect();
+        (record.departure.causes.keys().collect::<Vec<_>>(), targets)
     });
     (notice.instance.clone(), digest::of(&[&format!("{:?}", (&notice.cause, notice.at, carried))]))
 }

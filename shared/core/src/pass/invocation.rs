@@ -86,7 +86,7 @@ struct Invocation<'a, 'b> {
     tried: BTreeMap<(InstanceId, String), Tried>,
 }
 
-impl<'a> Invocation<'a, '_> {
+impl Invocation<'_, '_> {
     async fn run(mut self, start: Start, mut observe: impl FnMut(Vec<Report>)) -> Answer<Finish> {
         let (mut finish, mut reports) = (Finish::default(), Vec::new());
         let mut outcome = Some(super::first_pass(self.env, self.writes, start).await?);
@@ -157,7 +157,6 @@ impl<'a> Invocation<'a, '_> {
     async fn pass_again(&mut self) -> Outcome {
         let due = self.agenda.next_due().unwrap_or_default().max(self.env.clock.now());
         let mut pass = Pass::new(self.env, self.writes, Role::FollowUp);
-        pass.is_early = false;
         pass.facts.tried = std::mem::take(&mut self.tried);
         let cases = pass.serve(self.agenda.take_due(due)).await;
         pass.conclude(cases)

@@ -142,8 +142,6 @@ struct Pass<'a> {
     began: Time,
     calls: Calls<'a>,
     writes: Rc<Writes<'a>>,
-    /// Nothing that can take long has come before the writes that it begins now.
-    is_early: bool,
     facts: Facts,
     slots: sweep::Slots,
     /// It is a follow-up for at least [`CROWD`] instances.
@@ -173,7 +171,6 @@ impl<'a> Pass<'a> {
             began,
             calls,
             writes: Rc::clone(writes),
-            is_early: true,
             facts: Facts::default(),
             slots: sweep::Slots::default(),
             is_crowded: false,
@@ -199,7 +196,7 @@ impl<'a> Pass<'a> {
         let case = |subject| Case { subject, plan: Plan::default(), reports: Vec::new(), is_settled: false };
         let mut cases: Vec<Case> = subjects.into_iter().map(case).collect();
         self.settle(&mut cases, true).await;
-        self.is_early = false;
+        self.writes.end_first_round();
         // Targets are recorded in one step and deregistered in the next, with the Node labelled in between.
         for least in [Want::Look, Want::Deregistration] {
             if cases.iter().all(|case| case.plan.balancers < least) {

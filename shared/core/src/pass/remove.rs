@@ -27,7 +27,7 @@ impl Pass<'_> {
             Attempt::Answered(answer) => outcome(answer.inspect_err(|error| self.calls.report(&what, error))),
             Attempt::Slow(write) => {
                 let (key, done) = (action.key(), self.report(action).map(|report| subject.sign(report)));
-                self.writes.keep(write, what, self.is_early, move |answer| late(key, outcome(answer), done));
+                self.writes.keep(write, what, move |answer| late(key, outcome(answer), done));
                 Tried::UnderWay
             }
             Attempt::UnderWay => Tried::UnderWay,

@@ -124,7 +124,7 @@ impl<'a> Pass<'a> {
                 Some(answer.inspect_err(|error| self.calls.report(&what, error)).map_err(|error| error.fault))
             }
             Attempt::Slow(write) => {
-                self.writes.keep(write, what, self.is_early, self.when_answered(subject, plan));
+                self.writes.keep(write, what, self.when_answered(subject, plan));
                 None
             }
             Attempt::UnderWay => None,

@@ -40,6 +40,8 @@ pub struct Writes<'a> {
     slow: Background<'a, (Key, Late)>,
     under_way: RefCell<BTreeSet<Key>>,
     last_answer: Cell<Time>,
+    /// Nothing that can take long has come before the writes that begin now.
+    is_early: Cell<bool>,
 }
 
 pub enum Attempt<'a, T> {
@@ -73,6 +75,7 @@ impl<'a> Writes<'a> {
             slow: Background::default(),
             under_way: RefCell::default(),
             last_answer: Cell::default(),
+            is_early: Cell::new(true),
         }
     }
 
@@ -102,16 +105,15 @@ impl<'a> Writes<'a> {
 
     /// Lets a slow write go on, and has `conclude` make sense of its answer. `what` completes "could not ...".
     ///
-    /// A write that was not `begun_early` may only have run out of its invocation's time. That is no failure: the next
+    /// A write that began late may only have run out of its invocation's time. That is no failure: the next
     /// invocation begins with it. Its answer is then [`Fault::NotTried`].
     pub fn keep<T: 'a>(
         &self,
         SlowWrite { key, began, answer }: SlowWrite<'a, T>,
         what: String,
-        begun_early: bool,
         conclude: impl FnOnce(Answer<T>) -> Late + 'a,
     ) {
-        let had_its_time = begun_early || self.deadline.since(began) >= USUAL_WEBHOOK_LIMIT;
+        let had_its_time = self.is_early.get() || self.deadline.since(began) >= USUAL_WEBHOOK_LIMIT;
         self.under_way.borrow_mut().insert(key.clone());
         self.slow.start(async move {
             let answer = answer.await.map_err(|error| match error.fault {
@@ -125,6 +127,11 @@ impl<'a> Writes<'a> {
             late.reports.extend(failure);
             (key, late)
         });
+    }
+
+    /// Says that the invocation has made the writes which it could make at once.
+    pub fn end_first_round(&self) {
+        self.is_early.set(false);
     }
 
     pub fn is_waiting_for(&self, instance: &InstanceId) -> bool {

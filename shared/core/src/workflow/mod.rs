@@ -3,6 +3,7 @@
 mod address;
 mod arrival;
 mod departure;
+mod dry_run;
 mod fence;
 mod gate;
 mod hook;
@@ -33,7 +34,7 @@ const SAID_LIMIT: usize = 128;
 pub fn plan(round: Round<'_>, subject: &Subject) -> Plan {
     let mut cx = Context::new(round, subject);
     let mut draft = subject.draft();
-    if hook::outlast_dry_run(&mut cx) {
+    if dry_run::keep_held_hooks(&mut cx) {
         return Plan { record: draft.record, ..cx.plan };
     }
     let is_ours = is_our_business(&mut cx);

@@ -15,12 +15,16 @@ fn value(text: &str) -> Value {
 
 #[test]
 fn a_record_of_format_1_opens_whole() {
-    assert_eq!(value(&Record::decode(RECORD_1).unwrap().encode().unwrap()), value(RECORD_1));
+    for sample in [RECORD_1, include_str!("stored/record-1-finalizer.json")] {
+        assert_eq!(value(&Record::decode(sample).unwrap().encode().unwrap()), value(sample));
+    }
 }
 
 #[test]
 fn a_message_of_format_1_opens_whole() {
-    assert_eq!(value(&super::read(MESSAGE_1).unwrap().work.encode().unwrap().concat()), value(MESSAGE_1));
+    for sample in [MESSAGE_1, include_str!("stored/message-1-slow-writes.json")] {
+        assert_eq!(value(&super::read(sample).unwrap().work.encode().unwrap().concat()), value(sample));
+    }
 }
 
 #[test]
