@@ -1,4 +1,7 @@
-"""Takes one node through launch, address association, a spot warning and termination."""
+"""Takes one node through launch, address association, a spot warning and termination.
+
+The cluster has a dead admission webhook, and a cloud controller that deletes dead Nodes.
+"""
 
 import itertools
 import sys
@@ -13,6 +16,7 @@ from bed.waiting import wait
 
 DRAINING_SECONDS = 4
 SHUTDOWN_SECONDS = 1
+WEBHOOK_SECONDS = 4
 
 
 def run() -> None:
@@ -40,6 +44,10 @@ class _Demo:
         wait(lambda: len(self.web.pods + self.database.pods) == 3)
 
         self.node = bed.node(taints=[GATE], new=True, spot=True)
+        bed.dead_webhook("nodes", "pods/eviction", timeout=WEBHOOK_SECONDS)
+        print(
+            f"A dead webhook delays each patch of a Node and each eviction by {WEBHOOK_SECONDS} s."
+        )
         self.printer = Printer(bed.timeline, self.node)
 
     def play(self) -> None:
@@ -93,8 +101,11 @@ class _Demo:
         for state in ("shutting-down", "terminated"):
             node.instance.enter(state)
             self._send(events.state_change(node, state))
-        self._until(lambda: node.tainted(OUT_OF_SERVICE), "the dead node to be fenced")
-        self.bed.when("tainted", node, detail=OUT_OF_SERVICE)
+        self._until(lambda: node.gone, "the cloud controller to delete the Node")
+        _in_order(
+            fence=self.bed.when("tainted", node, detail=OUT_OF_SERVICE),
+            deletion=self.bed.when("node-deleted", node),
+        )
         _expect(self.targets.serves(self.spare), "the other node to go on serving")
         self._announce(
             f"The node was empty {self.margin:.0f} s before its deadline. "
@@ -108,7 +119,9 @@ class _Demo:
     def _send(self, event: Json) -> None:
         self.printer.catch_up()
         self.printer.say(f"{'event':<20} to {events.function_for(event)}", time.time())
-        self.bed.send(event)
+        invocation = self.bed.start(event)
+        self._until(invocation.done.is_set, f"{invocation.function} to answer")
+        _expect(not invocation.error, f"no error, but: {invocation}")
 
     def _until(self, condition: Callable[[], bool], what: str) -> None:
         def watching() -> bool:

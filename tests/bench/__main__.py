@@ -12,12 +12,10 @@ from pathlib import Path
 
 from bed.functions.service import NAMES
 from bed.names import ROOT
-from bench import cost, drain, launch, marking, storm, sweep
-from bench.result import HEADER, Result
+from bench import cost, drain, fencing, launch, marking, storm, sweep
+from bench.result import HEADER, MEGABYTE, Result, memory
 from bench.rig import Rig
 
-MEGABYTE = 1 << 20
-MEMORY_LIMIT = 128 * MEGABYTE
 ARCHITECTURE = "arm64" if os.uname().machine == "aarch64" else "x86_64"
 
 # Each with the sizes of cluster that it runs at.
@@ -30,7 +28,10 @@ MEASURES: dict[str, tuple[Callable[[Rig], Iterator[Result]], tuple[int, ...]]] =
     "drain": (drain.drain, (500,)),
     "storm": (storm.marks, (5000,)),
     "balancers": (storm.balancers, (5000,)),
+    # It comes last, since the API server keeps the big pods in its memory.
+    "big-pods": (drain.big_pods, (5000,)),
 }
+EVERY_MEASURE = [*MEASURES, "fencing"]
 
 
 def unpack(folder: Path) -> Iterator[Result]:
@@ -45,7 +46,14 @@ def unpack(folder: Path) -> Iterator[Result]:
     os.environ["USHER_BIN_DIR"] = str(folder)
 
 
-def measure(names: list[str], scale: float, etcd: Path | None) -> Iterator[Result]:
+def measure(names: list[str], scale: float, etcd: Path | None, limit: float) -> Iterator[Result]:
+    if on_rig := [name for name in names if name in MEASURES]:
+        yield from measure_on_rig(on_rig, scale, etcd)
+    if "fencing" in names:
+        yield from fencing.fencing(max(1, round(fencing.RUNS * scale)), limit)
+
+
+def measure_on_rig(names: list[str], scale: float, etcd: Path | None) -> Iterator[Result]:
     with Rig(scale, etcd) as rig:
         for size in sorted({size for name in names for size in MEASURES[name][1]}):
             rig.grow(rig.scaled(size))
@@ -55,27 +63,28 @@ def measure(names: list[str], scale: float, etcd: Path | None) -> Iterator[Resul
         node = json.dumps(rig.api.get("nodes", rig.fleet[0].dns_name), separators=(",", ":"))
         yield Result("A Node's JSON", f"{len(node) / 1024:.1f} KB")
     for name, peak in sorted(rig.peaks.items()):
-        figure, target = f"{peak / MEGABYTE:.0f} MB", f"< {MEMORY_LIMIT // MEGABYTE} MB"
-        yield Result(f"Peak memory, `{name}`", figure, target=target, met=peak < MEMORY_LIMIT)
+        yield memory(f"Peak memory, `{name}`", peak)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("measures", nargs="*", help=f"{', '.join(MEASURES)}; all by default")
+    parser.add_argument("measures", nargs="*", help=f"{', '.join(EVERY_MEASURE)}; all by default")
     parser.add_argument("--scale", type=float, default=1, help="shrinks every size, for a trial")
     parser.add_argument("--etcd", type=Path, help="an etcd to run in place of the bed's")
+    parser.add_argument("--limit", type=float, default=45, help="seconds to wait for unfenced pods")
     arguments = parser.parse_args()
     etcd = arguments.etcd and arguments.etcd.resolve()
     if etcd and not etcd.is_file():
         parser.error(f"no such program: {etcd}")
-    if unknown := set(arguments.measures) - set(MEASURES):
+    if unknown := set(arguments.measures) - set(EVERY_MEASURE):
         parser.error(f"no such measure: {', '.join(sorted(unknown))}")
     if not 0 < arguments.scale <= 1:
         parser.error("--scale must be above 0, and at most 1")
     with tempfile.TemporaryDirectory(prefix="usher-bench-") as folder:
         zips = [] if os.environ.get("USHER_BIN_DIR") else list(unpack(Path(folder)))
         began, results = time.monotonic(), []
-        for result in measure(arguments.measures or list(MEASURES), arguments.scale, etcd):
+        names = arguments.measures or EVERY_MEASURE
+        for result in measure(names, arguments.scale, etcd, arguments.limit):
             results.append(result)
             heading = f"[{time.monotonic() - began:.0f} s] {result.row()}"
             print(heading, *result.notes, sep="\n    ", flush=True)

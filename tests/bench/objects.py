@@ -72,13 +72,15 @@ def node(instance: Instance, adopted: bool = True, taints: Sequence[str] = ()) -
     }
 
 
-def pod(name: str, instance: Instance, grace: int) -> Json:
+def pod(name: str, instance: Instance, grace: int, padding: int = 0) -> Json:
     """There is no kubelet: with no grace it goes as it is evicted, and with any it never goes."""
-    container = {
+    container: Json = {
         "name": "app",
         "image": "registry.example.com/team/service-1:v1.1.0",
         "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}},
     }
+    if padding:
+        container["env"] = [{"name": "SETTINGS", "value": "x" * padding}]
     return {
         "metadata": {"name": name, "labels": {"app": "service-1"}},
         "spec": {

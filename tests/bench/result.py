@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+MEGABYTE = 1 << 20
+MEMORY_LIMIT = 128 * MEGABYTE
+
 
 @dataclass(frozen=True)
 class Result:
@@ -38,6 +41,11 @@ def compared(
     return Result(
         measure, duration(took), against, f"{ratio:.2f}", f"≤ {most:g}", ratio <= most, notes
     )
+
+
+def memory(measure: str, peak: int) -> Result:
+    figure, target = f"{peak / MEGABYTE:.0f} MB", f"< {MEMORY_LIMIT // MEGABYTE} MB"
+    return Result(measure, figure, target=target, met=peak < MEMORY_LIMIT)
 
 
 @dataclass(frozen=True)

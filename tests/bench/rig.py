@@ -89,8 +89,12 @@ class Rig(AwsBuilders):
         """So many of the fleet, evenly spread."""
         return self.fleet[:: len(self.fleet) // count][:count]
 
-    def add_pods(self, instances: Sequence[Instance], each: int, grace: int = 0) -> list[str]:
-        pods = [objects.pod(unique("pod"), on, grace) for on in instances for _ in range(each)]
+    def add_pods(
+        self, instances: Sequence[Instance], each: int, grace: int = 0, padding: int = 0
+    ) -> list[str]:
+        pods = [
+            objects.pod(unique("pod"), on, grace, padding) for on in instances for _ in range(each)
+        ]
         in_parallel(lambda pod: self.api.create("pods", pod, "default"), pods, 8)
         return [pod["metadata"]["name"] for pod in pods]
 
