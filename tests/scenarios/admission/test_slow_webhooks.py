@@ -51,6 +51,20 @@ def test_a_hook_is_held_until_a_drain_through_a_dead_webhook_has_ended(bed):
     assert pod.gone
 
 
+def test_a_dead_webhook_on_our_lease_too_does_not_use_up_the_time_of_every_write(bed):
+    node = bed.node()
+    bed.target_group(node, bed.node())
+    pod = bed.pod(node)
+    action = bed.group().hook("terminate").begin(node)
+    bed.dead_webhook("nodes", "pods/eviction")
+    bed.dead_webhook("leases", only=["node-usher"])
+
+    bed.start(events.lifecycle(action))
+
+    wait(lambda: action.completed, timeout=120)
+    assert bed.when("target-deregistered", node) < bed.when("pod-evicted", pod) < action.ended
+
+
 def test_a_node_that_changes_faster_than_a_webhook_answers_still_leaves_its_balancer(bed):
     node = bed.node()
     targets = bed.target_group(node, bed.node())

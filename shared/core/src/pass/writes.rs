@@ -37,6 +37,8 @@ pub type Key = (InstanceId, String);
 pub struct Writes<'a> {
     clock: &'a dyn Clock,
     deadline: Time,
+    /// No write begins after this. A busy server would not answer it in time, and might leave it half made.
+    last_start: Time,
     slow: Background<'a, (Key, Late)>,
     under_way: RefCell<BTreeSet<Key>>,
     last_answer: Cell<Time>,
@@ -72,6 +74,7 @@ impl<'a> Writes<'a> {
         Self {
             clock,
             deadline,
+            last_start: deadline - PATIENCE.min(deadline.since(clock.now()) / 8),
             slow: Background::default(),
             under_way: RefCell::default(),
             last_answer: Cell::default(),
@@ -85,8 +88,8 @@ impl<'a> Writes<'a> {
             return Attempt::UnderWay;
         }
         let (clock, began, slow_count) = (self.clock, self.clock.now(), self.under_way.borrow().len());
-        if slow_count >= SLOW_LIMIT {
-            return Attempt::Answered(Err(CallError::new(Fault::NotTried, "too many writes are under way")));
+        if slow_count >= SLOW_LIMIT || began > self.last_start {
+            return Attempt::Answered(Err(CallError::new(Fault::NotTried, "the next invocation makes this write")));
         }
         let limit = WRITE_LIMIT.min(self.deadline.since(began));
         let mut answer = within(clock, limit, keep_trying(clock, call)).boxed_local();
