@@ -1,12 +1,17 @@
 """The API server's audit log: its own account of who asked for what, and when it was done."""
 
 import json
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from bed.kubernetes.control_plane import USER
 from bed.names import Json
+
+# A request whose client hung up is logged as timed out, although it may have taken effect.
+HUNG_UP = 504
+ACCEPTED = re.compile(rb'"code":(201|%d)' % HUNG_UP)
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,11 @@ class Audit:
         self._offset += len(whole + newline)
         # A restart may have fallen within a line.
         lines = [line for line in whole.splitlines() if line.startswith(b'{"kind":"Event"')]
-        self._evictions += sum(b"/eviction" in it and b'"code":201' in it for it in lines)
+        self._evictions += sum(b"/eviction" in it and bool(ACCEPTED.search(it)) for it in lines)
         self._unparsed += lines
 
     def evictions(self) -> int:
-        """How many have succeeded. It parses nothing, so it can be asked during a measure."""
+        """How many may have succeeded. It parses nothing, so it can be asked during a measure."""
         self._read()
         return self._evictions
 

@@ -6,7 +6,9 @@ from bed import events, wait
 from bed.aws.instance import Instance
 from bed.aws.limits import ELB_ALL, ELB_REGISTRATION
 from bed.functions.pump import BATCH_SIZE
+from bed.kubernetes.objects import is_terminating
 from bench import bare
+from bench.audit import HUNG_UP
 from bench.result import Result, Run, compared, duration, in_turns
 from bench.rig import CONCURRENCY, Rig
 from bench.usage import Usage
@@ -105,7 +107,13 @@ def evicted(rig: Rig, pods: list[str]) -> float:
     wait(lambda: rig.audit.evictions() >= len(pods), "as many evictions as pods", 300)
 
     def times() -> list[float]:
-        first = {it.name: it.ended for it in reversed(rig.audit.successes("create pods/eviction"))}
+        tries = [it for it in rig.audit.served() if it.action == "create pods/eviction"]
+        first = {it.name: it.ended for it in reversed(tries) if it.status == 201}
+        unanswered = {it.name: it.ended for it in tries if it.status == HUNG_UP}
+        for name in unanswered.keys() - first.keys():
+            pod = rig.api.get("pods", name, "default")
+            if pod is None or is_terminating(pod):
+                first[name] = unanswered[name]
         return list(first.values()) if first.keys() == set(pods) else []
 
     return max(wait(times, "every pod to be evicted", 300))

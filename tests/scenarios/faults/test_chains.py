@@ -55,6 +55,19 @@ def test_chains_for_one_notice_that_never_share_a_batch_become_one(bed, draining
     wait(lambda: bed.reports(node, "drained"))
 
 
+def test_a_link_that_is_never_confirmed_comes_back_without_a_sweep(bed, draining):
+    bed.functions.timeout, bed.queue.visibility_timeout = 6, 7
+    node, pod = draining
+    bed.send(events.spot_warning(node))
+    wait(lambda: pod.terminating)
+
+    with bed.aws.faults.hang("sqs:SendMessage"):
+        wait(lambda: any(message.receives > 1 for message in bed.queue.sent))
+    pod.release()
+
+    wait(lambda: bed.reports(node, "drained"))
+
+
 def test_a_send_on_a_dead_connection_does_not_end_the_chain(bed, draining):
     bed.functions.timeout = 8
     node, pod = draining

@@ -33,8 +33,15 @@ pub struct Outbox<'a> {
     deadline: Time,
     /// The instances of the events that this invocation was given. Their sender repeats them if it fails.
     fresh: BTreeSet<InstanceId>,
-    sends: Background<'a, (Message, Answer<()>)>,
+    sends: Background<'a, Sent>,
     state: RefCell<State>,
+}
+
+pub struct Sent {
+    message: Message,
+    answer: Answer<()>,
+    /// The connection was cut before the answer, on both tries.
+    was_cut_twice: bool,
 }
 
 #[derive(Default)]
@@ -56,7 +63,7 @@ impl<'a> Outbox<'a> {
         Self { queue, clock, last_call, deadline, fresh, sends: Background::default(), state: RefCell::default() }
     }
 
-    pub fn background(&self) -> &Background<'a, (Message, Answer<()>)> {
+    pub fn background(&self) -> &Background<'a, Sent> {
         &self.sends
     }
 
@@ -100,10 +107,10 @@ impl<'a> Outbox<'a> {
     /// Takes in the answers that have come.
     pub fn settle(&self, agenda: &mut Agenda) -> Vec<Report> {
         let mut reports: Vec<Report> = Vec::new();
-        for (message, answer) in self.sends.take_results() {
-            if answer.as_ref().is_err_and(|error| error.fault == Fault::Timeout) {
+        for Sent { message, answer, was_cut_twice } in self.sends.take_results() {
+            if was_cut_twice {
                 reports.extend(self.leave_to_sweep(agenda, &message));
-            } else {
+            } else if !may_be_delivered(&answer) {
                 for about in subjects(&message) {
                     self.state.borrow_mut().unconfirmed.remove(&about);
                 }
@@ -119,8 +126,8 @@ impl<'a> Outbox<'a> {
         reports
     }
 
-    /// After two sends without an answer, the queue has the message, or else is down and the sweep must take over.
-    /// Only what the sweep could not find is kept, so that the invocation fails and is repeated.
+    /// The queue is likely to have the message twice already, and to fail the invocation would make that three times.
+    /// So only what the sweep could not find is kept.
     fn leave_to_sweep(&self, agenda: &mut Agenda, message: &Message) -> Option<Report> {
         let sent = subjects(message);
         let left = agenda.take(|notice| {
@@ -145,21 +152,28 @@ impl<'a> Outbox<'a> {
         let (until_last_call, limit) = (last_call.since(clock.now()), self.deadline.since(clock.now()));
         self.state.borrow_mut().unconfirmed.extend(subjects(&message));
         self.sends.start(async move {
+            let mut was_cut_twice = false;
             let try_twice = async {
                 let send = || queue.send(&body, delay);
                 match select(send(), clock.sleep(until_last_call.max(PATIENCE))).await {
                     Either::Left((Err(error), _)) if !matches!(error.fault, Fault::Denied | Fault::Rejected) => {
                         clock.sleep(PAUSE).await;
-                        send().await
+                        let second = send().await;
+                        was_cut_twice = error.fault == Fault::Timeout && may_be_delivered(&second);
+                        second
                     }
                     Either::Left((answer, _)) => answer,
                     Either::Right(((), first)) => select(first, send()).await.factor_first().0,
                 }
             };
             let answer = within(clock, limit, try_twice).await;
-            (message, answer)
+            Sent { message, answer, was_cut_twice }
         });
     }
+}
+
+fn may_be_delivered(answer: &Answer<()>) -> bool {
+    answer.as_ref().is_err_and(|error| error.fault == Fault::Timeout)
 }
 
 fn subjects(message: &Message) -> BTreeSet<Option<InstanceId>> {
