@@ -4,8 +4,8 @@ use std::cell::{Ref, RefCell};
 use std::time::Duration;
 
 use serde::Serialize;
+use usher_core::model::time::{Time, seconds};
 use usher_core::report::{Kind, Level, Report};
-use usher_core::time::{Time, seconds};
 use usher_runtime::engine::Start;
 
 use crate::arguments::Manner;
@@ -31,7 +31,7 @@ pub struct Progress<'a> {
     session: &'a Session,
     out: &'a Output,
     pub deadline: Time,
-    said: RefCell<Vec<Report>>,
+    reports: RefCell<Vec<Report>>,
     /// The reports of the latest pass, once there has been one.
     latest: RefCell<Option<Vec<Report>>>,
 }
@@ -57,22 +57,22 @@ pub async fn unless_interrupted(work: impl Future<Output = Result<Outcome, Failu
 impl<'a> Progress<'a> {
     pub fn new(session: &'a Session, out: &'a Output, manner: Manner) -> Self {
         let deadline = session.now() + manner.timeout.unwrap_or(LONGEST);
-        Self { session, out, deadline, said: RefCell::default(), latest: RefCell::default() }
+        Self { session, out, deadline, reports: RefCell::default(), latest: RefCell::default() }
     }
 
     pub fn say(&self, report: Report) {
-        if self.said.borrow().iter().rev().any(|said| said.says_the_same(&report)) {
+        if self.reports.borrow().iter().rev().any(|earlier| earlier.says_the_same(&report)) {
             return;
         }
         let name = report.node.clone().or_else(|| report.instance.as_ref().map(ToString::to_string));
         let name = name.map(|name| name + ": ").unwrap_or_default();
         let level = if report.level == Level::Warning { "warning: " } else { "" };
         self.out.line(format_args!("{}  {name}{level}{}", self.session.now(), report.message));
-        self.said.borrow_mut().push(report);
+        self.reports.borrow_mut().push(report);
     }
 
-    pub fn said(&self) -> Ref<'_, Vec<Report>> {
-        self.said.borrow()
+    pub fn reports(&self) -> Ref<'_, Vec<Report>> {
+        self.reports.borrow()
     }
 
     fn latest_has(&self, kind: Kind) -> bool {
@@ -94,15 +94,15 @@ impl<'a> Progress<'a> {
         };
         let run = Box::pin(self.session.engine.run(start, self.deadline + ENGINE_RESERVE, observe));
         let finish = run.await.map_err(could_not("list the Nodes"))?;
-        let said = self.said();
+        let reports = self.reports();
         let is_short = if self.session.settings().dry_run {
             !self.is_sound()
         } else {
-            !finish.unfinished.is_empty() || self.latest_has(Kind::Waiting) || said.iter().any(gives_up)
+            !finish.unfinished.is_empty() || self.latest_has(Kind::Waiting) || reports.iter().any(gives_up)
         };
         Ok(if is_short {
             Outcome::Unfinished
-        } else if !said.is_empty() && said.iter().all(|report| report.kind == Kind::Ignored) {
+        } else if !reports.is_empty() && reports.iter().all(|report| report.kind == Kind::Ignored) {
             Outcome::Ignored
         } else {
             Outcome::Done
@@ -120,7 +120,7 @@ impl<'a> Progress<'a> {
             Outcome::Interrupted => format!("Interrupted. {going_on}"),
         });
         if self.out.is_json() {
-            self.out.json(&serde_json::json!({"outcome": outcome, "dry_run": dry_run, "reports": *self.said()}));
+            self.out.json(&serde_json::json!({"outcome": outcome, "dry_run": dry_run, "reports": *self.reports()}));
         }
         match outcome {
             Outcome::Ignored | Outcome::Done => Exit::Done,

@@ -20,7 +20,7 @@ pub struct Output {
 }
 
 fn printable(text: impl Display) -> String {
-    usher_core::text::one_line(&text.to_string())
+    usher_core::model::text::one_line(&text.to_string())
 }
 
 pub fn remark(text: impl Display) {

@@ -1,12 +1,12 @@
 //! A dry pass, and its reports sorted for a reader.
 
 use serde::Serialize;
-use usher_core::message::Message;
-use usher_core::notice::Cause;
+use usher_core::model::time::minutes;
 use usher_core::pass::{self, Start};
 use usher_core::ports::Answer;
 use usher_core::report::{Kind, Level, Report};
-use usher_core::time::minutes;
+use usher_core::stored::message::Message;
+use usher_core::stored::notice::Cause;
 
 use crate::exit::Failure;
 use crate::session::{Session, Target, could_not};

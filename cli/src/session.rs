@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use usher_core::model::selector::Selector;
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{Instance, InstanceId, Node, NodePatch};
-use usher_core::notice::{Cause, Notice};
 use usher_core::pass::{WRITE_LIMIT, all_pages, all_pages_with_retries, within};
 use usher_core::ports::{Answer, CallError, Cloud, Cluster, Fault, Freshness, InstanceFilter};
-use usher_core::record::{Arrival, Holder, Record};
-use usher_core::selector::Selector;
 use usher_core::settings::Settings;
-use usher_core::time::{Time, seconds};
+use usher_core::stored::notice::{Cause, Notice};
+use usher_core::stored::{Arrival, Holder, Record};
 use usher_runtime::engine::{Engine, Kubeconfig};
 use usher_runtime::environment::{self, LoadError, variable};
 

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 use usher_core::model::Node;
-use usher_core::names;
-use usher_core::record::{Departure, Mark, Record, RepairRun, RepairStep};
+use usher_core::model::names;
+use usher_core::model::text::list;
+use usher_core::model::time::{Time, human, seconds};
 use usher_core::settings::{Response, Settings};
-use usher_core::text::list;
-use usher_core::time::{Time, human, seconds};
+use usher_core::stored::{Departure, Mark, Record, RepairRun, RepairStep};
 
 #[derive(Serialize)]
 pub struct Standing {

@@ -1,8 +1,8 @@
 //! `usher drain`.
 
-use usher_core::message::Message;
-use usher_core::notice::Cause;
-use usher_core::record::Record;
+use usher_core::stored::Record;
+use usher_core::stored::message::Message;
+use usher_core::stored::notice::Cause;
 use usher_runtime::engine::Start;
 
 use crate::arguments::{Manner, Options};

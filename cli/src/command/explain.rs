@@ -1,10 +1,10 @@
 //! `usher explain`: what is so now, read from the Node and EC2, and apart from it what a pass would do.
 
 use serde::Serialize;
+use usher_core::model::time::Time;
 use usher_core::model::{Instance, InstanceId, Node};
-use usher_core::record::{Record, Standing as TargetStanding};
 use usher_core::report::Kind;
-use usher_core::time::Time;
+use usher_core::stored::{Record, TargetState};
 
 use crate::arguments::Options;
 use crate::exit::{Exit, Failure};
@@ -71,10 +71,10 @@ fn node_facts(node: &Node, now: Time) -> Vec<String> {
     facts.extend(
         record.arrival.address.filter(|_| record.arrival.lost.is_none()).map(|ip| format!("its address is {ip}")),
     );
-    for entry in record.departure.drain.iter().flat_map(|drain| &drain.ledger.targets) {
-        let state = match entry.standing {
-            TargetStanding::Registered => "registered",
-            TargetStanding::Deregistered(_) | TargetStanding::DrainingUntil(_) | TargetStanding::Gone => "deregistered",
+    for entry in record.departure.drain.iter().flat_map(|drain| &drain.targets.entries) {
+        let state = match entry.state {
+            TargetState::Registered => "registered",
+            TargetState::Deregistered(_) | TargetState::DrainingUntil(_) | TargetState::Gone => "deregistered",
         };
         facts.push(format!("target {} was {state} at the last pass", entry.label()));
     }

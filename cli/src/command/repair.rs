@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use usher_core::model::names;
+use usher_core::model::time::seconds;
 use usher_core::model::{Instance, Node, NodePatch};
-use usher_core::names;
-use usher_core::record::Record;
 use usher_core::report::Kind;
-use usher_core::time::seconds;
+use usher_core::stored::Record;
 
 use crate::arguments::{Manner, Options};
 use crate::exit::{Exit, Failure};

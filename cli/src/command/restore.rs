@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use usher_core::message::Message;
+use usher_core::model::names;
+use usher_core::model::text::list;
+use usher_core::model::time::seconds;
 use usher_core::model::{Node, NodePatch};
-use usher_core::names;
-use usher_core::notice::Cause;
-use usher_core::record::{Holder, Mark, Reason, Record};
 use usher_core::report::Kind;
 use usher_core::settings::Settings;
-use usher_core::text::list;
-use usher_core::time::seconds;
+use usher_core::stored::message::Message;
+use usher_core::stored::notice::Cause;
+use usher_core::stored::{Holder, Mark, Reason, Record};
 use usher_runtime::engine::Start;
 
 use crate::arguments::{Manner, Options};
@@ -79,10 +79,10 @@ async fn restore(session: &Session, progress: &Progress<'_>, targets: &[Target])
         () = all_are_back => {}
     }
 
-    let mut is_complete = progress.is_sound() && progress.said().iter().all(|it| it.kind != Kind::NotRegistered);
+    let mut is_complete = progress.is_sound() && progress.reports().iter().all(|it| it.kind != Kind::NotRegistered);
     for node in read().await? {
         let is_spared =
-            progress.said().iter().any(|it| it.kind == Kind::Ignored && it.node.as_ref() == Some(&node.name));
+            progress.reports().iter().any(|it| it.kind == Kind::Ignored && it.node.as_ref() == Some(&node.name));
         let is_stray = !is_spared && remove_stray_taint(session, progress, &node).await?;
         if session.settings().dry_run {
             continue;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use usher_core::model::InstanceId;
+use usher_core::model::time::Time;
 use usher_core::report::{Level, Report};
-use usher_core::time::Time;
 
 use crate::arguments::Options;
 use crate::exit::{Exit, Failure};

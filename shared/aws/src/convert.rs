@@ -4,11 +4,11 @@ use aws_sdk_autoscaling::types as scaling;
 use aws_sdk_ec2::types as ec2;
 use aws_sdk_elasticloadbalancingv2::types as elb;
 use aws_smithy_types::DateTime;
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{
     Address, Group, Health, HookSpec, Instance, InstanceState, Lifecycle, Maintenance, Pairs, Target, TargetHealth,
     Transition,
 };
-use usher_core::time::{Time, seconds};
 
 const DEFAULT_HEARTBEAT_TIMEOUT: u64 = 3600;
 

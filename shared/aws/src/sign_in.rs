@@ -8,8 +8,8 @@ use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, 
 use aws_sigv4::sign::v4;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use usher_core::model::time::Time;
 use usher_core::ports::{Answer, CallError, Fault};
-use usher_core::time::Time;
 
 use crate::Aws;
 use crate::error::failed;
@@ -79,6 +79,6 @@ impl Aws {
             .secret_string
             .map(String::into_bytes)
             .or(answer.secret_binary.map(aws_smithy_types::Blob::into_inner));
-        usher_core::text::decode(&bytes.unwrap_or_default(), usize::MAX).map_err(|error| unreadable(&error))
+        usher_core::model::text::decode(&bytes.unwrap_or_default(), usize::MAX).map_err(|error| unreadable(&error))
     }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use crate::model::selector::Selector;
+use crate::model::time::Time;
 use crate::model::{
     Address, Attachment, Budget, Group, Hook, HookResult, HookSpec, Instance, InstanceId, Lifecycle, Maintenance, Node,
     NodePatch, Pairs, Pod, Target, TargetHealth,
 };
-use crate::selector::Selector;
-use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -91,7 +91,7 @@ pub enum Refusal {
 
 /// The Lease by which passes take turns at the load-balancer step.
 #[derive(Clone, Debug, Default)]
-pub struct Turn {
+pub struct Lease {
     pub taken_until: Option<Time>,
     pub resource_version: String,
 }
@@ -115,9 +115,9 @@ pub trait Cluster {
     async fn volume_of_claim(&self, namespace: &str, claim: &str) -> Answer<Option<String>>;
     /// The `34` of 1.34.
     async fn minor_version(&self) -> Answer<u32>;
-    async fn turn(&self) -> Answer<Turn>;
+    async fn lease(&self) -> Answer<Lease>;
     /// Conditional on the resource version, and returns the new one.
-    async fn set_turn(&self, turn: &Turn, now: Time) -> Answer<String>;
+    async fn set_lease(&self, turn: &Lease, now: Time) -> Answer<String>;
 }
 
 #[derive(Clone, Copy)]

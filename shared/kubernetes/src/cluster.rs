@@ -12,10 +12,10 @@ use kube::api::{self, DeleteParams, GetParams, ListParams, Patch, PatchParams, P
 use kube::core::{Request, Status};
 use kube::{Api, Resource};
 use serde::de::{DeserializeOwned, IgnoredAny};
+use usher_core::model::selector::Selector;
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod};
-use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Grace, Page, Turn};
-use usher_core::selector::Selector;
-use usher_core::time::{Time, seconds};
+use usher_core::ports::{self, Answer, CallError, Cluster, Eviction, Fault, Freshness, Grace, Page};
 
 use crate::connection::call_error;
 use crate::objects::{self, AttachmentObject, LabelledObject, LeaseObject, NodeObject, PodObject};
@@ -163,26 +163,26 @@ impl Cluster for Kubernetes {
         digits.parse().map_err(|_| CallError::new(Fault::Unavailable, format!("`{minor}` is not a minor version")))
     }
 
-    async fn turn(&self) -> Answer<Turn> {
+    async fn lease(&self) -> Answer<ports::Lease> {
         let lease =
             self.call(async |client| Api::<Lease>::namespaced(client, LEASE_NAMESPACE).get(LEASE_NAME).await).await?;
         let taken_until = lease.spec.and_then(|spec| {
             spec.holder_identity.filter(|holder| !holder.is_empty())?;
             Some(Time::from(spec.renew_time?.0) + seconds(u64::try_from(spec.lease_duration_seconds?).ok()?))
         });
-        Ok(Turn { taken_until, resource_version: lease.metadata.resource_version.unwrap_or_default() })
+        Ok(ports::Lease { taken_until, resource_version: lease.metadata.resource_version.unwrap_or_default() })
     }
 
-    async fn set_turn(&self, turn: &Turn, now: Time) -> Answer<String> {
+    async fn set_lease(&self, lease: &ports::Lease, now: Time) -> Answer<String> {
         let spec = LeaseSpec {
-            holder_identity: Some(if turn.taken_until.is_some() { "load-balancer-step" } else { "" }.to_owned()),
+            holder_identity: Some(if lease.taken_until.is_some() { "load-balancer-step" } else { "" }.to_owned()),
             renew_time: Some(MicroTime(now.into())),
-            lease_duration_seconds: turn
+            lease_duration_seconds: lease
                 .taken_until
                 .and_then(|until| i32::try_from(until.since(now).as_secs() + 1).ok()),
             ..LeaseSpec::default()
         };
-        let metadata = ObjectMeta { resource_version: Some(turn.resource_version.clone()), ..ObjectMeta::default() };
+        let metadata = ObjectMeta { resource_version: Some(lease.resource_version.clone()), ..ObjectMeta::default() };
         let (params, patch) = (PatchParams::default(), Patch::Merge(Lease { metadata, spec: Some(spec) }));
         let write =
             async |client| Api::<Lease>::namespaced(client, LEASE_NAMESPACE).patch(LEASE_NAME, &params, &patch).await;

@@ -14,8 +14,8 @@ use kube::client::ConfigExt;
 use kube::{Client, Config};
 use tokio::sync::Mutex;
 use tower::{BoxError, ServiceBuilder};
+use usher_core::model::time::{Time, minutes, seconds};
 use usher_core::ports::{Answer, CallError, Clock, Fault};
-use usher_core::time::{Time, minutes, seconds};
 
 use crate::kubeconfig::{Access, configure};
 use crate::refusal;

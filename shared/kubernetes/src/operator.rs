@@ -10,10 +10,10 @@ use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use kube::Api;
 use kube::api::PostParams;
+use usher_core::model::time::Time;
 use usher_core::ports::{Answer, Fault};
 use usher_core::report::{Level, Report};
 use usher_core::settings::Settings;
-use usher_core::time::Time;
 
 use crate::Kubernetes;
 use crate::cluster::{LEASE_NAME, LEASE_NAMESPACE};
@@ -37,7 +37,7 @@ impl Permission {
     pub fn needed(settings: &Settings) -> Vec<Self> {
         let on = |verb, group, resource| Self { verb, group, resource, namespace: None, name: None };
         let lease = |verb| on(verb, "coordination.k8s.io", "leases");
-        let turn = |verb| Self { namespace: Some(LEASE_NAMESPACE), name: Some(LEASE_NAME), ..lease(verb) };
+        let our_lease = |verb| Self { namespace: Some(LEASE_NAMESPACE), name: Some(LEASE_NAME), ..lease(verb) };
         let writes = !settings.dry_run;
         [
             (true, on("get", "", "nodes")),
@@ -51,8 +51,8 @@ impl Permission {
             (true, on("list", "storage.k8s.io", "volumeattachments")),
             (writes, Self { namespace: Some(EVENT_NAMESPACE), ..on("create", "", "events") }),
             (settings.fencing.enabled, Self { namespace: Some("kube-node-lease"), ..lease("get") }),
-            (writes && settings.load_balancers.enabled, turn("get")),
-            (writes && settings.load_balancers.enabled, turn("patch")),
+            (writes && settings.load_balancers.enabled, our_lease("get")),
+            (writes && settings.load_balancers.enabled, our_lease("patch")),
         ]
         .into_iter()
         .filter_map(|(is_needed, permission)| is_needed.then_some(permission))

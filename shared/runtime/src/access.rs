@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use usher_aws::{Aws, EksCluster};
+use usher_core::model::time::{Time, minutes};
 use usher_core::ports::{Answer, Clock};
 use usher_core::settings::Settings;
-use usher_core::time::{Time, minutes};
 use usher_kubernetes::{Access, Source};
 
 use crate::clock::WallClock;

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use usher_core::model::time::Time;
 use usher_core::ports::Clock;
-use usher_core::time::Time;
 
 pub struct WallClock;
 

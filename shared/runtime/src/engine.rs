@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use usher_aws::{Aws, Sqs};
 use usher_core::event::Reader;
+use usher_core::model::time::{Time, seconds};
 use usher_core::pass::{self, Background, Env, Memory};
 pub use usher_core::pass::{Finish, Start};
 use usher_core::ports::{Answer, Clock, Queue};
 use usher_core::report::Report;
 use usher_core::settings::Settings;
-use usher_core::time::{Time, seconds};
 use usher_kubernetes::{Kubernetes, Source};
 
 use crate::access::{Local, ThroughAws};

@@ -1,7 +1,7 @@
 //! The six functions, and which events are whose.
 
 use usher_core::event::Reading;
-use usher_core::notice::Cause;
+use usher_core::stored::notice::Cause;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {

@@ -8,10 +8,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tracing::Instrument;
 use usher_core::event::{self, EventError, Reading};
-use usher_core::message::Message;
+use usher_core::model::time::Time;
 use usher_core::ports::{CallError, Clock};
 use usher_core::report::{Kind, Report};
-use usher_core::time::Time;
+use usher_core::stored::message::Message;
 
 use crate::clock::WallClock;
 use crate::engine::{Engine, Finish, Kubeconfig, Start};

@@ -52,7 +52,7 @@ impl Response {
             self.outcome = Outcome::Waiting;
         } else if !self.reports.is_empty() && self.reports.iter().all(|report| report.kind == Kind::Ignored) {
             self.outcome = Outcome::Ignored;
-            self.reason = Some(usher_core::text::list(self.reports.iter().map(|report| &report.message)));
+            self.reason = Some(usher_core::model::text::list(self.reports.iter().map(|report| &report.message)));
         }
     }
 }

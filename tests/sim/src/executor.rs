@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::LocalBoxFuture;
+use usher_core::model::time::Time;
 use usher_core::ports::Clock;
-use usher_core::time::Time;
 
 pub struct VirtualClock {
     now: Cell<Time>,

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use futures::future::{Either, select};
 use usher_core::event::Reader;
-use usher_core::message::Message;
-use usher_core::notice::Notice;
+use usher_core::model::time::seconds;
 use usher_core::pass::{self, Env, Memory, Start};
 use usher_core::ports::Clock;
 use usher_core::report::Report;
-use usher_core::time::seconds;
+use usher_core::stored::message::Message;
+use usher_core::stored::notice::Notice;
 
 use crate::ports::Ports;
 use crate::simulation::Violation;

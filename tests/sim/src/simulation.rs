@@ -5,8 +5,8 @@ use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
+use usher_core::model::time::Time;
 use usher_core::ports::Clock;
-use usher_core::time::Time;
 
 use crate::check;
 use crate::executor::{Tasks, VirtualClock};

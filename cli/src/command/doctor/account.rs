@@ -1,10 +1,11 @@
 //! The checks of instances and of CloudTrail.
 
+use usher_core::model::text::list;
 use usher_core::model::{Instance, InstanceId, Node, cluster_tag};
+use usher_core::plan::subject::spared;
 use usher_core::ports::InstanceFilter;
 use usher_core::settings::Settings;
-use usher_core::text::list;
-use usher_core::{describe_unlinked, spared};
+use usher_core::workflow::describe_unlinked;
 
 use super::{Checked, Finding, Read, Verdict};
 use crate::session::Session;

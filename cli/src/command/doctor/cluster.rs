@@ -1,10 +1,10 @@
 //! The checks that need only Kubernetes.
 
-use usher_core::FENCING_MINOR;
 use usher_core::model::Node;
 use usher_core::ports::{Answer, Cluster, Fault};
-use usher_core::record::Record;
 use usher_core::settings::Settings;
+use usher_core::stored::Record;
+use usher_core::workflow::FENCING_MINOR;
 use usher_kubernetes::Permission;
 
 use super::{Checked, Finding, Read, Verdict};
@@ -59,7 +59,7 @@ pub async fn lease(session: &Session) -> Checked {
     if settings.dry_run || !settings.load_balancers.enabled {
         return Ok(Verdict::NotNeeded("no target is deregistered"));
     }
-    let finding = match session.call(session.engine.cluster.turn()).await {
+    let finding = match session.call(session.engine.cluster.lease()).await {
         Ok(_) => None,
         Err(error) if error.fault == Fault::Missing => Some(Finding {
             problem: "Lease kube-system/node-usher is missing, so each pass searches the target groups itself".into(),

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use usher_core::model::text::list;
+use usher_core::model::time::human;
 use usher_core::model::{Address, Group, HookSpec, Instance, Transition, has_all, names_cluster};
-use usher_core::notice::SWEEP_PERIOD;
 use usher_core::pass::all_pages;
 use usher_core::ports::Cloud;
 use usher_core::settings::{AddressPool, Arrival, Settings};
-use usher_core::text::list;
-use usher_core::time::human;
+use usher_core::stored::notice::SWEEP_PERIOD;
 
 use super::{Checked, Finding, Read, Verdict};
 use crate::session::Session;

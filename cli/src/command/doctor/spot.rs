@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
-use usher_core::DEADLINE_MARGIN;
+use usher_core::model::text::list;
 use usher_core::model::{Budget, Instance, Node, Pod};
-use usher_core::notice::WARNING_LEAD;
 use usher_core::ports::{Cluster, Freshness};
 use usher_core::settings::Response;
-use usher_core::text::list;
+use usher_core::stored::notice::WARNING_LEAD;
+use usher_core::workflow::DEADLINE_MARGIN;
 
 use super::account::machine_of;
 use super::{Checked, Finding, Read, Verdict};

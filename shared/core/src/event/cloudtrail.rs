@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Event, EventError, Reading, fields};
-use crate::message::AddressChange;
 use crate::model::InstanceId;
-use crate::notice::{Cause, SWEEP_PERIOD};
+use crate::stored::message::AddressChange;
+use crate::stored::notice::{Cause, SWEEP_PERIOD};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Event, EventError, Reading, fields};
+use crate::model::time::Time;
 use crate::model::{InstanceId, InstanceState};
-use crate::notice::{Cause, WARNING_LEAD};
 use crate::settings::Response;
-use crate::time::Time;
+use crate::stored::notice::{Cause, WARNING_LEAD};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Event, EventError, Reader, Reading, fields, lifecycle};
-use crate::message;
+use crate::stored::message;
 
 /// A dead letter from a queue behind a topic, as the AWS CLI prints it, is five deep.
 const DEPTH_LIMIT: usize = 12;
@@ -72,7 +72,7 @@ fn direct_lifecycle_action(reader: &Reader<'_>, payload: &Value) -> Result<Readi
     #[serde(rename_all = "PascalCase")]
     struct Head {
         request_id: Option<String>,
-        time: Option<crate::time::Time>,
+        time: Option<crate::model::time::Time>,
     }
     let Head { request_id, time } = fields(payload, "")?;
     lifecycle::action(&Event { reader, id: request_id, at: time.unwrap_or(reader.now) }, payload, "")

@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::{Event, EventError, Reading, fields};
 use crate::model::InstanceId;
-use crate::notice::Cause;
 use crate::settings::Response;
+use crate::stored::notice::Cause;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

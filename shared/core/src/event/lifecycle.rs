@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Event, EventError, Reading, fields};
 use crate::model::{Hook, InstanceId, Transition};
-use crate::notice::Cause;
+use crate::stored::notice::Cause;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]

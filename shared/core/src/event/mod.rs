@@ -12,12 +12,12 @@ use serde_json::Value;
 
 pub use envelope::{QueueRecord, queue_records};
 
-use crate::message::Message;
 use crate::model::InstanceId;
-use crate::notice::{Cause, Notice};
+use crate::model::text::{self, TextError};
+use crate::model::time::Time;
 use crate::settings::Settings;
-use crate::text::{self, TextError};
-use crate::time::Time;
+use crate::stored::message::Message;
+use crate::stored::notice::{Cause, Notice};
 
 /// The largest payload that Lambda takes, in bytes.
 pub const SIZE_LIMIT: usize = 6 << 20;

@@ -1,11 +1,16 @@
-//! The parts of Kubernetes and AWS objects that decisions depend on.
+//! Plain values: the parts of Kubernetes and AWS objects that decisions depend on, with times, names and text.
 
 mod balancer;
+pub(crate) mod digest;
 mod instance;
+pub mod names;
 mod node;
 mod pod;
 mod scaling;
+pub mod selector;
 mod taint;
+pub mod text;
+pub mod time;
 
 use std::collections::BTreeMap;
 

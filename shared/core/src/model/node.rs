@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::{Instance, InstanceId, Pairs, Taint};
-use crate::time::Time;
+use crate::model::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {

@@ -2,8 +2,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Effect, Pairs, Taint};
-use crate::selector::Selector;
-use crate::time::Time;
+use crate::model::selector::Selector;
+use crate::model::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum PodOwner {

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::calls::{Lane, together};
+use super::calls::{Service, together};
 use super::{Case, Pass};
-use crate::facts::{Fact, Tried};
+use crate::model::text::list;
 use crate::model::{InstanceId, Target};
 use crate::plan::Action;
+use crate::plan::facts::{Fact, Tried};
 use crate::ports::Fault;
-use crate::record::group_name;
 use crate::report::{Kind, Report};
-use crate::text::list;
+use crate::stored::group_name;
 
 impl Pass<'_> {
     /// Each action comes with the index of its case.
@@ -62,19 +62,19 @@ impl Pass<'_> {
             }
             Action::Associate { address, interface } => {
                 calls
-                    .one(Lane::Ec2Writes, "associate an address", cloud.associate(&address.allocation, interface))
+                    .one(Service::Ec2Writes, "associate an address", cloud.associate(&address.allocation, interface))
                     .await
             }
             Action::Register { group, ports } => {
                 let targets: Vec<_> = ports.iter().map(|&port| Target { instance: id.clone(), port }).collect();
-                calls.one(Lane::Balancers, "register targets", cloud.register(group, &targets)).await
+                calls.one(Service::Balancers, "register targets", cloud.register(group, &targets)).await
             }
-            Action::Heartbeat(hook) => calls.one(Lane::Scaling, "send a heartbeat", cloud.heartbeat(id, hook)).await,
+            Action::Heartbeat(hook) => calls.one(Service::Scaling, "send a heartbeat", cloud.heartbeat(id, hook)).await,
             Action::Complete { hook, result, .. } => {
-                calls.one(Lane::Scaling, "complete a lifecycle hook", cloud.complete(id, hook, *result)).await
+                calls.one(Service::Scaling, "complete a lifecycle hook", cloud.complete(id, hook, *result)).await
             }
             Action::Power(power) => {
-                calls.one(Lane::Ec2Writes, &format!("ask EC2 to {power:?} {id}"), cloud.power(id, *power)).await
+                calls.one(Service::Ec2Writes, &format!("ask EC2 to {power:?} {id}"), cloud.power(id, *power)).await
             }
         };
         match answer {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::message::Message;
 use crate::model::InstanceId;
-use crate::notice::{Cause, Notice};
-use crate::time::{Time, seconds};
-use crate::write_history::WriteNews;
+use crate::model::time::{Time, seconds};
+use crate::stored::WriteNews;
+use crate::stored::message::Message;
+use crate::stored::notice::{Cause, Notice};
 
 #[derive(Default)]
 pub struct Agenda(BTreeMap<Time, Message>);

@@ -8,9 +8,9 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::future::{Either, select};
 
+use crate::model::time::{Time, seconds};
 use crate::ports::{Answer, CallError, Clock, Fault, Page};
 use crate::report::{Kind, Report};
-use crate::time::{Time, seconds};
 
 /// A spot warning that meets a silent server must be tried again within 5 s.
 pub const CALL_LIMIT: Duration = seconds(3);
@@ -25,7 +25,7 @@ const FAILURES_LIMIT: usize = 20;
 
 /// Calls that fail together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lane {
+pub enum Service {
     Cluster,
     Ec2,
     /// EC2's mutating calls, which have a small rate limit of their own.
@@ -46,7 +46,7 @@ enum Health {
 pub struct Calls<'a> {
     clock: &'a dyn Clock,
     deadline: Time,
-    health: RefCell<BTreeMap<Lane, Health>>,
+    health: RefCell<BTreeMap<Service, Health>>,
     failures: RefCell<BTreeSet<String>>,
 }
 
@@ -110,30 +110,36 @@ impl<'a> Calls<'a> {
     }
 
     /// `what` completes "could not ...".
-    pub async fn one<T>(&self, lane: Lane, what: &str, call: impl Future<Output = Answer<T>>) -> Answer<T> {
-        let answer = self.quietly(lane, CALL_LIMIT, call).await;
+    pub async fn one<T>(&self, service: Service, what: &str, call: impl Future<Output = Answer<T>>) -> Answer<T> {
+        let answer = self.quietly(service, CALL_LIMIT, call).await;
         answer.inspect_err(|error| self.report(what, error))
     }
 
     pub async fn list<T>(
         &self,
-        lane: Lane,
+        service: Service,
         what: &str,
         page: impl AsyncFn(Option<String>) -> Answer<Page<T>>,
     ) -> Answer<Vec<T>> {
-        let page = async |token| self.quietly(lane, PAGE_LIMIT, page(token)).await;
-        let answer = match lane {
-            Lane::Cluster => all_pages_with_retries(self.clock, self.deadline, page).await,
+        let page = async |token| self.quietly(service, PAGE_LIMIT, page(token)).await;
+        let answer = match service {
+            Service::Cluster => all_pages_with_retries(self.clock, self.deadline, page).await,
             _ => all_pages(page).await,
         };
         answer.inspect_err(|error| self.report(what, error))
     }
 
     /// Waits out AWS's throttling, until `until`. The limits are shared by the account, so they are met in normal running.
-    pub async fn paced<T>(&self, lane: Lane, what: &str, until: Time, call: impl AsyncFn() -> Answer<T>) -> Answer<T> {
+    pub async fn paced<T>(
+        &self,
+        service: Service,
+        what: &str,
+        until: Time,
+        call: impl AsyncFn() -> Answer<T>,
+    ) -> Answer<T> {
         const PAUSE: Duration = Duration::from_millis(300);
         loop {
-            match self.quietly(lane, CALL_LIMIT, call()).await {
+            match self.quietly(service, CALL_LIMIT, call()).await {
                 Err(error) if error.fault == Fault::Throttled && self.clock.now() + PAUSE < until => {
                     self.clock.sleep(PAUSE).await;
                 }
@@ -143,8 +149,13 @@ impl<'a> Calls<'a> {
     }
 
     /// Leaves it to the caller to report a failure.
-    pub async fn quietly<T>(&self, lane: Lane, limit: Duration, call: impl Future<Output = Answer<T>>) -> Answer<T> {
-        let health = || self.health.borrow().get(&lane).copied();
+    pub async fn quietly<T>(
+        &self,
+        service: Service,
+        limit: Duration,
+        call: impl Future<Output = Answer<T>>,
+    ) -> Answer<T> {
+        let health = || self.health.borrow().get(&service).copied();
         if matches!(health(), Some(Health::Down)) {
             return Err(CallError::new(Fault::NotTried, "an earlier call got no answer"));
         }
@@ -152,13 +163,13 @@ impl<'a> Calls<'a> {
         let answer = within(self.clock, limit.min(self.deadline.since(began)), call).await;
         let next = match (answer.as_ref().err().map(|error| error.fault), health()) {
             (_, Some(Health::Down)) | (Some(Fault::Timeout), None) => Health::Down,
-            (Some(Fault::Throttled), _) if lane == Lane::Ec2Writes => Health::Down,
+            (Some(Fault::Throttled), _) if service == Service::Ec2Writes => Health::Down,
             (Some(Fault::Timeout), Some(Health::Answering)) => Health::Doubted(self.clock.now()),
             (Some(Fault::Timeout), Some(Health::Doubted(since))) if began < since => Health::Doubted(since),
             (Some(Fault::Timeout), _) => Health::Down,
             _ => Health::Answering,
         };
-        self.health.borrow_mut().insert(lane, next);
+        self.health.borrow_mut().insert(service, next);
         answer
     }
 

@@ -8,11 +8,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::digest;
-use crate::message::Message;
 use crate::model::InstanceId;
-use crate::notice::Notice;
-use crate::time::{Time, minutes};
+use crate::model::digest;
+use crate::model::time::{Time, minutes};
+use crate::stored::message::Message;
+use crate::stored::notice::Notice;
 
 /// Longer than the longest delay of a message.
 const KEPT_FOR: Duration = minutes(1);
@@ -45,7 +45,7 @@ impl Chains {
 /// Notices are the same if they say the same, and carry the same warnings and targets that are not on the Node.
 fn identity(notice: &Notice) -> (InstanceId, u64) {
     let carried = notice.progress.record.as_ref().map(|record| {
-        let targets = record.departure.drain.iter().flat_map(|drain| &drain.ledger.targets);
+        let targets = record.departure.drain.iter().flat_map(|drain| &drain.targets.entries);
         let targets: Vec<_> = targets.map(|it| (&it.group, it.port, it.foreign)).collect();
         (record.departure.causes.keys().collect::<Vec<_>>(), targets)
     });

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::Pass;
-use super::calls::Lane;
+use super::calls::Service;
 use super::memory::KEPT_FOR;
 use crate::model::InstanceId;
-use crate::names;
-use crate::time::{Time, seconds};
+use crate::model::names;
+use crate::model::time::{Time, seconds};
 
 /// So many lookups within [`WINDOW`] are a storm, and have cost the API server about as much as the list does.
 const LOOKUPS: usize = 16;
@@ -52,7 +52,7 @@ impl Pass<'_> {
         let list = self.env.cluster.node_labels(names::INSTANCE_ID);
         // After a failure too it lasts, empty: a server that is struggling is not asked again with each warning.
         let mut state = State { expires: now + KEPT_FOR, ..State::default() };
-        for (name, label) in self.calls.one(Lane::Cluster, "list the Nodes' names", list).await.unwrap_or_default() {
+        for (name, label) in self.calls.one(Service::Cluster, "list the Nodes' names", list).await.unwrap_or_default() {
             if let Ok(instance) = label.parse() {
                 state.names.entry(instance).or_default().insert(name);
             }

@@ -14,12 +14,12 @@ use super::agenda::Agenda;
 use super::outbox::Outbox;
 use super::writes::Writes;
 use super::{Env, Outcome, Pass, Role};
-use crate::facts::Tried;
-use crate::message::Message;
 use crate::model::InstanceId;
+use crate::model::time::{Time, seconds};
+use crate::plan::facts::Tried;
 use crate::ports::{Answer, CallError, Queue};
 use crate::report::Report;
-use crate::time::{Time, seconds};
+use crate::stored::message::Message;
 
 /// A pass with less time than this is not begun.
 const SHORTEST_PASS: Duration = seconds(1);

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::calls::{Lane, all_pages, together};
+use super::calls::{Service, all_pages, together};
 use super::{Pass, Role};
-use crate::facts::{Fact, Need};
+use crate::model::names;
+use crate::model::selector::Selector;
 use crate::model::{Instance, InstanceId, Node};
-use crate::names;
+use crate::plan::facts::{Fact, Need};
+use crate::plan::subject::{Place, Subject};
 use crate::ports::{Answer, Fault, Freshness, Page};
-use crate::selector::Selector;
-use crate::subject::{Place, Subject};
 
 /// Instance ids in one label selector.
 const SELECTOR_SIZE: usize = 50;
@@ -148,7 +148,7 @@ impl Pass<'_> {
     /// A list that is expected to be short, so each page has the time limit of a single call.
     pub(super) async fn few_nodes(&self, what: &str, selector: &Selector, freshness: Freshness) -> Answer<Vec<Node>> {
         let page = |token| self.env.cluster.nodes(selector, freshness, token);
-        all_pages(async |token| self.calls.one(Lane::Cluster, what, page(token)).await).await
+        all_pages(async |token| self.calls.one(Service::Cluster, what, page(token)).await).await
     }
 
     /// Keeps only the wanted Nodes of each page, so that memory does not grow with the cluster.
@@ -161,10 +161,10 @@ impl Pass<'_> {
             });
             Ok(Page { items, next })
         };
-        self.calls.list(Lane::Cluster, "list Nodes", page).await
+        self.calls.list(Service::Cluster, "list Nodes", page).await
     }
 
     pub(super) async fn get_node(&self, name: &str) -> Answer<Option<Node>> {
-        self.calls.one(Lane::Cluster, "read a Node", self.env.cluster.node(name)).await
+        self.calls.one(Service::Cluster, "read a Node", self.env.cluster.node(name)).await
     }
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::chains::Chains;
 use super::directory::Directory;
+use crate::model::time::{Time, minutes};
 use crate::model::{InstanceId, Pairs};
-use crate::time::{Time, minutes};
 
 pub(super) const KEPT_FOR: Duration = minutes(5);
 

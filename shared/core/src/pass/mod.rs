@@ -34,15 +34,15 @@ pub use invocation::{Finish, Start, invoke};
 pub use memory::Memory;
 pub use writes::WRITE_LIMIT;
 
-use crate::facts::Facts;
-use crate::message::Message;
-use crate::notice::Notice;
-use crate::plan::{Plan, Want};
+use crate::model::time::Time;
+use crate::plan::facts::Facts;
+use crate::plan::subject::Subject;
+use crate::plan::{Plan, Role, Want};
 use crate::ports::{Answer, Clock, Cloud, Cluster};
 use crate::report::Report;
 use crate::settings::Settings;
-use crate::subject::Subject;
-use crate::time::Time;
+use crate::stored::message::Message;
+use crate::stored::notice::Notice;
 use calls::Calls;
 use writes::Writes;
 
@@ -50,15 +50,6 @@ use writes::Writes;
 pub const RUSH: usize = 5;
 /// A batch of so many Nodes means that the queue has had a backlog.
 const CROWD: usize = 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// Does the step that cannot wait, and leaves scans and lists to the follow-up.
-    Event,
-    FollowUp,
-    /// Also admits what is limited across the cluster.
-    Sweep,
-}
 
 /// What a pass runs on.
 #[derive(Clone, Copy)]

@@ -13,12 +13,12 @@ use futures::future::{Either, select};
 use super::agenda::Agenda;
 use super::background::Background;
 use super::calls::within;
-use crate::message::Message;
 use crate::model::InstanceId;
+use crate::model::text::list;
+use crate::model::time::{Time, seconds};
 use crate::ports::{Answer, CallError, Clock, Fault, Queue};
 use crate::report::{Kind, Report};
-use crate::text::list;
-use crate::time::{Time, seconds};
+use crate::stored::message::Message;
 
 /// After this long without an answer, the work goes on in the process beside the send.
 const PATIENCE: Duration = seconds(2);

@@ -6,12 +6,12 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
-use super::calls::{Lane, all_pages, together};
+use super::calls::{Service, all_pages, together};
 use super::{Pass, Role};
-use crate::facts::{Fact, Facts, Need};
 use crate::model::InstanceId;
+use crate::model::time::{Time, seconds};
+use crate::plan::facts::{Fact, Facts, Need};
 use crate::ports::{Answer, Fault, InstanceFilter};
-use crate::time::{Time, seconds};
 
 /// How long a follow-up waits out EC2's throttling.
 const EC2_PATIENCE: Duration = seconds(1);
@@ -67,7 +67,7 @@ impl Pass<'_> {
         let until = if self.role == Role::FollowUp { self.began + EC2_PATIENCE } else { self.began };
         let page = async move |token: Option<String>| {
             let call = async || self.env.cloud.instances(InstanceFilter::Ids(ids), token.clone()).await;
-            self.calls.paced(Lane::Ec2, "describe instances", until, call).await
+            self.calls.paced(Service::Ec2, "describe instances", until, call).await
         };
         reading(all_pages(page), move |facts, answer| {
             facts.instances_read.extend(asked.iter().map(|id| (id.clone(), began)));
@@ -78,14 +78,14 @@ impl Pass<'_> {
 
     fn read_status_checks<'a>(&'a self, ids: &'a [InstanceId]) -> Read<'a> {
         let (asked, call) = (ids.to_vec(), self.env.cloud.status_checks(ids));
-        reading(self.calls.one(Lane::Ec2, "read status checks", call), |facts, answer| {
+        reading(self.calls.one(Service::Ec2, "read status checks", call), |facts, answer| {
             file(&mut facts.status_checks, asked, answer);
         })
     }
 
     fn read_lifecycles<'a>(&'a self, ids: &'a [InstanceId]) -> Read<'a> {
         let (asked, call) = (ids.to_vec(), self.env.cloud.lifecycles(ids));
-        reading(self.calls.one(Lane::Scaling, "describe Auto Scaling instances", call), |facts, answer| {
+        reading(self.calls.one(Service::Scaling, "describe Auto Scaling instances", call), |facts, answer| {
             file(&mut facts.lifecycles, asked, answer);
         })
     }
@@ -93,7 +93,7 @@ impl Pass<'_> {
     fn read_groups<'a>(&'a self, names: &'a [String]) -> Read<'a> {
         let asked = names.to_vec();
         let page = async move |token| self.env.cloud.groups(names, token).await;
-        reading(self.calls.list(Lane::Scaling, "describe Auto Scaling groups", page), |facts, answer| {
+        reading(self.calls.list(Service::Scaling, "describe Auto Scaling groups", page), |facts, answer| {
             let by_name = answer.map(|found| found.into_iter().map(|group| (group.name.clone(), group)).collect());
             file(&mut facts.groups, asked, by_name);
         })
@@ -103,13 +103,13 @@ impl Pass<'_> {
         let (calls, cloud) = (&self.calls, self.env.cloud);
         Some(match need {
             Need::Addresses => {
-                reading(calls.one(Lane::Ec2, "describe addresses", cloud.addresses()), |facts, answer| {
+                reading(calls.one(Service::Ec2, "describe addresses", cloud.addresses()), |facts, answer| {
                     facts.addresses = Some(answer.into());
                 })
             }
             Need::Maintenance => {
                 let page = async move |token| cloud.maintenance(token).await;
-                reading(calls.list(Lane::Ec2, "list scheduled maintenance", page), |facts, answer| {
+                reading(calls.list(Service::Ec2, "list scheduled maintenance", page), |facts, answer| {
                     let windows = answer.map(|mut events| {
                         events.sort_by_key(|event| std::cmp::Reverse::<Time>(event.window));
                         events.into_iter().map(|event| (event.instance, event.window)).collect()
@@ -119,14 +119,14 @@ impl Pass<'_> {
             }
             Need::Hooks(group) => {
                 let key = group.clone();
-                reading(calls.one(Lane::Scaling, "describe lifecycle hooks", cloud.hooks(group)), |facts, answer| {
+                reading(calls.one(Service::Scaling, "describe lifecycle hooks", cloud.hooks(group)), |facts, answer| {
                     facts.hooks.insert(key, answer.into());
                 })
             }
             // One at a time, since a group that has been deleted fails the whole call.
             Need::TargetGroupTags(group) => {
                 let (key, call) = (group.clone(), cloud.target_group_tags(std::slice::from_ref(group)));
-                reading(calls.one(Lane::Balancers, "read a target group's tags", call), |facts, answer| {
+                reading(calls.one(Service::Balancers, "read a target group's tags", call), |facts, answer| {
                     let answer = answer
                         .or_else(|error| if error.fault == Fault::Missing { Ok(BTreeMap::new()) } else { Err(error) });
                     file(&mut facts.target_group_tags, vec![key], answer);
@@ -141,27 +141,28 @@ impl Pass<'_> {
         Some(match need {
             Need::Pods(node, freshness) => {
                 let key = (node.clone(), *freshness);
-                let call = calls.one(Lane::Cluster, "list pods", cluster.pods_on(node, *freshness));
+                let call = calls.one(Service::Cluster, "list pods", cluster.pods_on(node, *freshness));
                 reading(call, |facts, answer| _ = facts.pods.insert(key, answer.into()))
             }
             Need::Heartbeat(node) => {
                 let (key, call) =
-                    (node.clone(), calls.one(Lane::Cluster, "read a Lease", cluster.kubelet_heartbeat(node)));
+                    (node.clone(), calls.one(Service::Cluster, "read a Lease", cluster.kubelet_heartbeat(node)));
                 reading(call, |facts, answer| _ = facts.heartbeats.insert(key, answer.into()))
             }
             Need::Budgets(namespace) => {
                 let key = namespace.clone();
-                let call = calls.one(Lane::Cluster, "list disruption budgets", cluster.budgets(namespace));
+                let call = calls.one(Service::Cluster, "list disruption budgets", cluster.budgets(namespace));
                 reading(call, |facts, answer| _ = facts.budgets.insert(key, answer.into()))
             }
             Need::Claim(namespace, claim) => {
                 let key = (namespace.clone(), claim.clone());
-                let call = calls.one(Lane::Cluster, "read a volume claim", cluster.volume_of_claim(namespace, claim));
+                let call =
+                    calls.one(Service::Cluster, "read a volume claim", cluster.volume_of_claim(namespace, claim));
                 reading(call, |facts, answer| _ = facts.claims.insert(key, answer.into()))
             }
             Need::Attachments => {
                 let page = async move |token| cluster.attachments(token).await;
-                reading(calls.list(Lane::Cluster, "list VolumeAttachments", page), |facts, answer| {
+                reading(calls.list(Service::Cluster, "list VolumeAttachments", page), |facts, answer| {
                     let by_node = answer.map(|all| {
                         all.into_iter().fold(BTreeMap::<_, Vec<_>>::new(), |mut by_node, attachment| {
                             by_node.entry(attachment.node.clone()).or_default().push(attachment);
@@ -172,7 +173,7 @@ impl Pass<'_> {
                 })
             }
             Need::Version => {
-                let call = calls.one(Lane::Cluster, "read the API server's version", cluster.minor_version());
+                let call = calls.one(Service::Cluster, "read the API server's version", cluster.minor_version());
                 reading(call, |facts, answer| facts.version = Some(answer.into()))
             }
             _ => return None,

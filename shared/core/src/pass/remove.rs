@@ -2,13 +2,13 @@
 
 use super::Pass;
 use super::writes::{Attempt, Late};
-use crate::facts::Tried;
 use crate::model::Pod;
 use crate::plan::Action;
+use crate::plan::facts::Tried;
+use crate::plan::subject::Subject;
 use crate::ports::{Answer, Eviction, Fault, Grace};
 use crate::report::Report;
-use crate::subject::Subject;
-use crate::write_history::WriteNews;
+use crate::stored::WriteNews;
 
 impl Pass<'_> {
     pub(super) async fn remove(&self, subject: &Subject, action: &Action, pod: &Pod) -> Tried {

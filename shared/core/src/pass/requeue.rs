@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use super::{Case, Outcome, Pass, Role};
 use crate::model::InstanceId;
-use crate::notice::{Cause, Notice, is_default};
+use crate::model::time::{Time, seconds};
+use crate::plan::subject::{Place, Subject, Unwritable};
 use crate::plan::{POLL, Want};
 use crate::report::{Kind, Report};
 use crate::settings::Settings;
-use crate::subject::{Place, Subject, Unwritable};
-use crate::time::{Time, seconds};
+use crate::stored::is_default;
+use crate::stored::notice::{Cause, Notice};
 
 /// Delays are rounded down to one of these, so that notices share messages.
 const DELAYS: [u64; 6] = [1, 2, 3, 5, 10, 30];

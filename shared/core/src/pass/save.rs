@@ -2,14 +2,14 @@
 
 use super::Pass;
 use super::writes::{Attempt, Late};
-use crate::facts::Tried;
+use crate::model::names::{self, DISRUPTED, EXCLUDE_FROM_BALANCERS, OUT_OF_SERVICE};
 use crate::model::{Node, NodePatch};
-use crate::names::{self, DISRUPTED, EXCLUDE_FROM_BALANCERS, OUT_OF_SERVICE};
 use crate::plan::Plan;
+use crate::plan::facts::Tried;
+use crate::plan::subject::{Place, Subject, Unwritable};
 use crate::ports::{Answer, CallError, Cluster, Fault};
 use crate::report::{Kind, Report};
-use crate::subject::{Place, Subject, Unwritable};
-use crate::write_history::WriteNews;
+use crate::stored::WriteNews;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Saved {

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Pass;
-use super::calls::Lane;
-use crate::facts::{Admission, Fact, Limit, Need};
+use super::calls::Service;
+use crate::model::selector::Selector;
+use crate::model::time::Time;
 use crate::model::{Hook, InstanceId, Lifecycle, Node, Transition};
-use crate::notice::{Cause, Notice};
+use crate::plan::facts::{Admission, Fact, Limit, Need};
+use crate::plan::subject::{Place, Subject, spared};
 use crate::ports::{Answer, Freshness, InstanceFilter, Page};
-use crate::record::{Reason, Record};
 use crate::report::{Kind, Metric, Report};
-use crate::selector::Selector;
 use crate::settings::{Response, Settings};
-use crate::subject::{Place, Subject, spared};
-use crate::time::Time;
+use crate::stored::notice::{Cause, Notice};
+use crate::stored::{Reason, Record};
 
 /// How many more of each limited thing may begin.
 #[derive(Default)]
@@ -75,8 +75,8 @@ impl Pass<'_> {
             Ok(Page { items, next })
         };
         let (nodes, instances) = futures::join!(
-            self.calls.list(Lane::Cluster, "list Nodes", nodes),
-            self.calls.list(Lane::Ec2, "list the cluster's instances", instances)
+            self.calls.list(Service::Cluster, "list Nodes", nodes),
+            self.calls.list(Service::Ec2, "list the cluster's instances", instances)
         );
         let mut nodes = nodes?;
         self.slots = Slots::count(&nodes, settings, self.now());

@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use super::Pass;
-use super::calls::{CALL_LIMIT, Lane};
-use crate::ports::{Fault, Turn};
-use crate::time::{Time, seconds};
+use super::calls::{CALL_LIMIT, Service};
+use crate::model::time::{Time, seconds};
+use crate::ports::{Fault, Lease};
 
 /// A turn that claims to last longer than any step is not believed.
 const LONGEST_TURN: Duration = seconds(20);
@@ -23,14 +23,14 @@ impl Pass<'_> {
         if self.env.settings.dry_run {
             return Claim::Unavailable;
         }
-        let Ok(turn) = self.calls.one(Lane::Cluster, "read our Lease", self.env.cluster.turn()).await else {
+        let Ok(lease) = self.calls.one(Service::Cluster, "read our Lease", self.env.cluster.lease()).await else {
             return Claim::Unavailable;
         };
         let now = self.now();
-        if turn.taken_until.is_some_and(|taken| now < taken && taken < now + LONGEST_TURN) {
+        if lease.taken_until.is_some_and(|taken| now < taken && taken < now + LONGEST_TURN) {
             return Claim::Taken;
         }
-        match self.write_turn(&Turn { taken_until: Some(until), ..turn }).await {
+        match self.write_turn(&Lease { taken_until: Some(until), ..lease }).await {
             Ok(version) => Claim::Ours(version),
             Err(error) if error.fault == Fault::Conflict => Claim::Taken,
             Err(_) => Claim::Unavailable,
@@ -40,13 +40,14 @@ impl Pass<'_> {
     pub(super) async fn end_turn(&self, claim: Claim) {
         if let Claim::Ours(resource_version) = claim {
             // If this fails, the turn lapses by itself.
-            _ = self.write_turn(&Turn { taken_until: None, resource_version }).await;
+            _ = self.write_turn(&Lease { taken_until: None, resource_version }).await;
         }
     }
 
     /// A write that an admission webhook delays is not worth waiting for, and no failure of the work itself.
-    async fn write_turn(&self, turn: &Turn) -> crate::ports::Answer<String> {
-        let answer = self.calls.quietly(Lane::Cluster, CALL_LIMIT, self.env.cluster.set_turn(turn, self.now())).await;
+    async fn write_turn(&self, lease: &Lease) -> crate::ports::Answer<String> {
+        let answer =
+            self.calls.quietly(Service::Cluster, CALL_LIMIT, self.env.cluster.set_lease(lease, self.now())).await;
         if let Some(error) = answer.as_ref().err().filter(|error| error.fault != Fault::Timeout) {
             self.calls.report("write our Lease", error);
         }

@@ -1,14 +1,14 @@
 //! Turns "some Elastic IP moved" into notices for the nodes that it may concern.
 
 use super::Pass;
-use crate::facts::{Fact, Need};
-use crate::message::AddressChange;
-use crate::names;
-use crate::notice::{Cause, Notice};
+use crate::model::names;
+use crate::model::selector::Selector;
 use crate::plan::POLL;
+use crate::plan::facts::{Fact, Need};
 use crate::ports::Freshness;
 use crate::report::{Kind, Report};
-use crate::selector::Selector;
+use crate::stored::message::AddressChange;
+use crate::stored::notice::{Cause, Notice};
 
 impl Pass<'_> {
     pub(super) async fn wake(&mut self, mut changes: Vec<AddressChange>) -> Vec<Notice> {

@@ -13,12 +13,12 @@ use futures::future::{Either, LocalBoxFuture, select};
 
 use super::background::Background;
 use super::calls::{CALL_LIMIT, WIDTH, within};
-use crate::facts::Tried;
 use crate::model::InstanceId;
+use crate::model::time::{Time, seconds};
+use crate::plan::facts::Tried;
 use crate::ports::{Answer, CallError, Clock, Fault};
 use crate::report::{Kind, Report};
-use crate::time::{Time, seconds};
-use crate::write_history::WriteNews;
+use crate::stored::WriteNews;
 
 /// A webhook may take 30 s, and the API server gives up on a write after 34 s.
 pub const WRITE_LIMIT: Duration = seconds(35);

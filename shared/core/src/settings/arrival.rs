@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Span;
 use super::read::unknown;
+use crate::model::time::minutes;
 use crate::model::{Address, HookResult, Instance, Pairs, has_all};
-use crate::time::minutes;
 
 /// Gates, address pools and launch hooks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

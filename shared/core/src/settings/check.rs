@@ -1,8 +1,8 @@
 //! Rules that a setting's type cannot state.
 
 use super::{Arrival, Kubernetes, Propagation, Settings};
+use crate::model::names;
 use crate::model::{check_key, check_value};
-use crate::names;
 
 /// The key at fault, and the problem.
 type Verdict = Result<(), (String, String)>;

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Span;
-use crate::time::{minutes, seconds};
+use crate::model::time::{minutes, seconds};
 
 /// What happens to a node that is going away.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

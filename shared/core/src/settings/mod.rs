@@ -22,8 +22,8 @@ pub use repair::Repair;
 pub use value::{Share, Span};
 
 use crate::model::Pairs;
-use crate::selector::Selector;
-use crate::text;
+use crate::model::selector::Selector;
+use crate::model::text;
 
 /// The largest settings file, in bytes.
 pub const SIZE_LIMIT: usize = 1 << 20;

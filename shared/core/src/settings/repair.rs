@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Share, Span};
-use crate::time::minutes;
+use crate::model::time::minutes;
 
 /// Power-cycling or replacing nodes that stay not Ready.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

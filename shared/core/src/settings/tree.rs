@@ -51,7 +51,7 @@ fn tidy(text: &str) -> String {
         indent.replace('\u{a0}', " ") + &rest.replacen(":\u{a0}", ": ", 1)
     };
     let text: String = text.split_inclusive('\n').map(line).collect();
-    if is_json { crate::text::without_comments(&text) } else { text }
+    if is_json { crate::model::text::without_comments(&text) } else { text }
 }
 
 impl Tree {

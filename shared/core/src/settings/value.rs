@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::time::minutes;
+use crate::model::time::minutes;
 
 const LONGEST: Duration = minutes(366 * 24 * 60);
 

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use crate::digest;
-use crate::draft::Draft;
-use crate::facts::Tried;
+use crate::model::digest;
+use crate::model::names;
+use crate::model::text::list;
+use crate::model::time::{Time, seconds};
 use crate::model::{Address, Effect, Instance, Lifecycle, Pod};
-use crate::names;
+use crate::plan::draft::Draft;
+use crate::plan::facts::Tried;
+use crate::plan::subject::Place;
 use crate::plan::{Action, Context, POLL};
-use crate::record::Reason;
 use crate::report::Kind;
 use crate::settings::AddressPool;
-use crate::subject::Place;
-use crate::text::list;
-use crate::time::{Time, seconds};
+use crate::stored::Reason;
 
 /// An instance this young runs no workload yet, so its address need not wait for the search for its Node.
 const NEWBORN: Duration = seconds(60);

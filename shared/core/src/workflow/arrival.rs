@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use super::address::{self, Holding};
 use super::{gate, hook};
-use crate::draft::Draft;
 use crate::model::HookResult;
-use crate::names;
-use crate::notice::{Cause, Notice};
+use crate::model::names;
+use crate::model::time::{Time, human, seconds};
+use crate::plan::draft::Draft;
+use crate::plan::subject::Place;
 use crate::plan::{Context, POLL};
 use crate::report::Kind;
 use crate::settings::Settings;
-use crate::subject::Place;
-use crate::time::{Time, human, seconds};
+use crate::stored::notice::{Cause, Notice};
 
 /// Between looks for a Node that nothing but our label waits for.
 const LAZY_POLL: Duration = seconds(10);

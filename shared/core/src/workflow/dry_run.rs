@@ -2,12 +2,12 @@
 
 use super::hook::{open, serve};
 use crate::model::Hook;
-use crate::notice::{Cause, Notice};
+use crate::model::text::list;
 use crate::plan::Context;
-use crate::record::{Reason, Record};
 use crate::report::Kind;
 use crate::settings::OnTimeout;
-use crate::text::list;
+use crate::stored::notice::{Cause, Notice};
+use crate::stored::{Reason, Record};
 
 /// Keeps alive the hooks that were held when `dry_run` was turned on. Returns whether there are any.
 pub fn keep_held_hooks(cx: &mut Context<'_>) -> bool {

@@ -1,15 +1,15 @@
 //! Gates fail closed: a startup taint goes only when all its conditions were observed to hold.
 
 use super::address::Holding;
-use crate::draft::Draft;
+use crate::model::names;
+use crate::model::text::list;
+use crate::model::time::{Time, human};
 use crate::model::{Effect, Node, PodOwner, Taint};
-use crate::names;
 use crate::plan::Context;
-use crate::record::Holder;
+use crate::plan::draft::Draft;
 use crate::report::{Kind, Metric, Report};
 use crate::settings::{Condition, Gate};
-use crate::text::list;
-use crate::time::{Time, human};
+use crate::stored::Holder;
 
 pub struct Gates {
     pub shut: bool,

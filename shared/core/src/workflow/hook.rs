@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::facts::Tried;
+use crate::model::time::{human, minutes, seconds};
 use crate::model::{Hook, HookResult};
-use crate::notice::{Cause, Notice};
+use crate::plan::facts::Tried;
 use crate::plan::{Action, Context};
 use crate::settings::OnTimeout;
-use crate::time::{human, minutes, seconds};
+use crate::stored::notice::{Cause, Notice};
 
 /// A third of the shortest heartbeat timeout that AWS allows, for a hook whose own could not be read.
 const SAFE_INTERVAL: Duration = seconds(10);

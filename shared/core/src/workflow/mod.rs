@@ -17,14 +17,14 @@ pub use departure::{DEADLINE_MARGIN, first_eviction_due, is_still_draining};
 pub use fence::FENCING_MINOR;
 pub use unlinked::describe as describe_unlinked;
 
-use crate::draft::Draft;
+use crate::model::names;
+use crate::model::time::seconds;
 use crate::model::{HookResult, NodePatch};
-use crate::names;
-use crate::pass::Role;
+use crate::plan::Role;
+use crate::plan::draft::Draft;
+use crate::plan::subject::{Place, Subject, spared};
 use crate::plan::{Context, POLL, Plan, Round};
 use crate::report::{Kind, Report};
-use crate::subject::{Place, Subject, spared};
-use crate::time::seconds;
 
 /// How long EC2 may deny that a new instance exists.
 const VISIBILITY_LAG: Duration = seconds(60);
@@ -127,7 +127,8 @@ fn adopt(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
             format!("the annotation {why}; it is kept, and its marks are left alone"),
         );
     }
-    let may_be_new = cx.notice(crate::notice::Cause::is_arrival).is_some_and(|new| cx.now < new.at + VISIBILITY_LAG);
+    let may_be_new =
+        cx.notice(crate::stored::notice::Cause::is_arrival).is_some_and(|new| cx.now < new.at + VISIBILITY_LAG);
     if cx.instance_is_unknown_to_ec2() && may_be_new {
         cx.again_in(POLL);
     } else if cx.instance_is_unknown_to_ec2() {
@@ -142,10 +143,10 @@ fn adopt(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
 fn announce(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
     let record = &mut draft.record;
     if cx.round.role == Role::Sweep && cx.plan.needs.is_empty() && !cx.plan.retry && record.departure.drain.is_none() {
-        record.said.retain(|said| cx.conditions.iter().any(|(digest, _)| digest == said));
+        record.announced.retain(|said| cx.conditions.iter().any(|(digest, _)| digest == said));
     }
     for (digest, report) in cx.conditions.drain(..) {
-        if record.said.len() < SAID_LIMIT && record.said.insert(digest) {
+        if record.announced.len() < SAID_LIMIT && record.announced.insert(digest) {
             cx.plan.steps.push(report.clone().news());
         }
         cx.plan.notes.push(Report { measures: Vec::new(), ..report });

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use super::fence;
-use crate::draft::Draft;
-use crate::facts::{Admission, Limit, Tried};
+use crate::model::names;
+use crate::model::text::list;
+use crate::model::time::{Time, human, minutes, seconds};
 use crate::model::{Instance, InstanceState, Node};
-use crate::names;
-use crate::notice::Cause;
-use crate::pass::Role;
+use crate::plan::Role;
+use crate::plan::draft::Draft;
+use crate::plan::facts::{Admission, Limit, Tried};
 use crate::plan::{Action, Context, POLL};
 use crate::ports::{Fault, Power};
-use crate::record::{Holder, Mark, Reason, Repair, RepairRun, RepairStep};
 use crate::report::{Kind, Report};
-use crate::text::list;
-use crate::time::{Time, human, minutes, seconds};
+use crate::stored::notice::Cause;
+use crate::stored::{Holder, Mark, Reason, Repair, RepairRun, RepairStep};
 
 const ATTEMPTS_LAPSE: Duration = minutes(24 * 60);
 /// Longer than an invocation, so that a call is repeated only if the pass that recorded it has ended.

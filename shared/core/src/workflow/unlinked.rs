@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use crate::model::time::minutes;
 use crate::model::{Instance, Node};
-use crate::notice::Cause;
 use crate::plan::Context;
+use crate::plan::subject::spared;
 use crate::report::Kind;
-use crate::subject::spared;
-use crate::time::minutes;
+use crate::stored::notice::Cause;
 
 /// The cloud controller sets the `providerID` shortly after a Node has registered.
 const JOINING: Duration = minutes(5);

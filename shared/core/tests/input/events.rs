@@ -1,8 +1,8 @@
 #![cfg(test)]
 
 use serde_json::{Value, json};
-use usher_core::notice::Cause;
-use usher_core::time::{Time, seconds};
+use usher_core::model::time::{Time, seconds};
+use usher_core::stored::notice::Cause;
 
 use super::{NOW, read};
 

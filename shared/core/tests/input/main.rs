@@ -6,8 +6,8 @@ mod settings;
 mod stored;
 
 use usher_core::event::{EventError, Reader, Reading};
+use usher_core::model::time::Time;
 use usher_core::settings::Settings;
-use usher_core::time::Time;
 
 /// 2027-01-15T08:00:00Z
 const NOW: i64 = 1_800_000_000_000;

@@ -4,13 +4,13 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use usher_core::message::Message;
 use usher_core::model::InstanceId;
-use usher_core::notice::{Cause, Notice};
-use usher_core::record::Record;
-use usher_core::selector::{Requirement, Selector};
+use usher_core::model::selector::{Requirement, Selector};
+use usher_core::model::time::{Time, seconds};
 use usher_core::settings::Settings;
-use usher_core::time::{Time, seconds};
+use usher_core::stored::Record;
+use usher_core::stored::message::Message;
+use usher_core::stored::notice::{Cause, Notice};
 
 /// A sample with a few stretches replaced, which reaches further into a parser than noise does.
 fn damaged(sample: &'static str) -> impl Strategy<Value = Vec<u8>> {

@@ -3,8 +3,8 @@
 
 use serde_json::Value;
 use usher_core::model::Node;
-use usher_core::names::{SPARE_STATE, STATE};
-use usher_core::record::{Ledger, Record};
+use usher_core::model::names::{SPARE_STATE, STATE};
+use usher_core::stored::{Record, Targets};
 
 pub const RECORD_1: &str = include_str!("stored/record-1.json");
 pub const MESSAGE_1: &str = include_str!("stored/message-1.json");
@@ -29,7 +29,10 @@ fn a_message_of_format_1_opens_whole() {
 
 #[test]
 fn digests_in_a_record_keep_their_meaning() {
-    assert_eq!(Ledger::digest("arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/1"), "c48814b29e56");
+    assert_eq!(
+        Targets::digest("arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/1"),
+        "c48814b29e56"
+    );
 }
 
 #[test]

@@ -11,9 +11,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 pub use node::{LabelledObject, NodeObject, merge_patch};
 pub use pod::PodObject;
 use serde::Deserialize;
+use usher_core::model::selector::{Requirement, Selector};
+use usher_core::model::time::Time;
 use usher_core::model::{Attachment, Budget};
-use usher_core::selector::{Requirement, Selector};
-use usher_core::time::Time;
 
 /// The API server takes times up to the end of the year 9999, which is a day later than ours can be.
 #[derive(Clone, Copy, Deserialize)]

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use usher_core::model::names;
 use usher_core::model::{Effect, InstanceId, Node, NodePatch, Pairs, Readiness, Taint};
-use usher_core::names;
 
 use super::{ApiTime, time};
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use usher_core::model::names;
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{Pairs, Pod, PodOwner, Toleration};
-use usher_core::names;
-use usher_core::time::{Time, seconds};
 
 use super::{ApiTime, time};
 

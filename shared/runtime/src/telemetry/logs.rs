@@ -7,8 +7,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use usher_core::model::InstanceId;
+use usher_core::model::text::one_line;
 use usher_core::report::{self, Kind, Report};
-use usher_core::text::one_line;
 
 use crate::environment::variable;
 

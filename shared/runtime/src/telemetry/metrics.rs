@@ -5,9 +5,9 @@ use std::io::Write;
 
 use serde_json::{Map, Value, json};
 use tracing::Level;
+use usher_core::model::time::Time;
 use usher_core::report::{Kind, Metric, Report};
 use usher_core::settings::Settings;
-use usher_core::time::Time;
 
 const NAMESPACE: &str = "node-usher";
 /// The format's limit for one metric in one line.

@@ -9,9 +9,9 @@ use std::time::Duration;
 use futures::StreamExt;
 pub use logs::{log, start as start_logging};
 pub use metrics::emit as emit_metrics;
+use usher_core::model::time::{Time, seconds};
 use usher_core::pass::{RUSH, within};
 use usher_core::report::{Kind, Report};
-use usher_core::time::{Time, seconds};
 
 use crate::engine::Engine;
 

@@ -1,8 +1,8 @@
 //! What may be asked of EC2.
 
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{Address, InstanceId};
 use usher_core::ports::Power;
-use usher_core::time::{Time, seconds};
 
 use crate::simulation::Violation;
 use crate::world::World;

@@ -1,8 +1,8 @@
 //! Where every machine must end up once the faults are over.
 
+use usher_core::model::names;
 use usher_core::model::{InstanceState, Node, Pod};
-use usher_core::names;
-use usher_core::record::Record;
+use usher_core::stored::Record;
 
 use crate::world::{GATE, Machine, POOL_TAINT, World};
 

@@ -6,7 +6,7 @@ pub mod node;
 pub mod order;
 pub mod pace;
 
-use usher_core::time::{Time, seconds};
+use usher_core::model::time::{Time, seconds};
 
 use crate::world::STALENESS;
 

@@ -1,9 +1,9 @@
 //! What a patch may do to a Node.
 
+use usher_core::model::names;
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{Effect, Node};
-use usher_core::names;
-use usher_core::record::Record;
-use usher_core::time::{Time, seconds};
+use usher_core::stored::Record;
 
 use super::could_be_seen;
 use crate::simulation::Violation;

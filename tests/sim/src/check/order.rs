@@ -1,8 +1,8 @@
 //! The order of a departure. A step that fails does not cancel those after it, so most of it binds only calm histories.
 
+use usher_core::model::names;
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{InstanceState, Pod};
-use usher_core::names;
-use usher_core::time::{Time, seconds};
 
 use crate::simulation::Violation;
 use crate::world::{DEPARTURE_TIMEOUT, Machine, World};

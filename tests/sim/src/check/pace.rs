@@ -1,7 +1,7 @@
 //! While nothing fails, no notice is dropped: what an event asks for is done long before the sweep would find it.
 
-use usher_core::names;
-use usher_core::time::seconds;
+use usher_core::model::names;
+use usher_core::model::time::seconds;
 
 use crate::simulation::Violation;
 use crate::world::{GATE, World};

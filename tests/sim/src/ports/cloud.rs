@@ -2,12 +2,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use usher_core::model::time::seconds;
 use usher_core::model::{
     Address, Group, Health, Hook, HookResult, HookSpec, Instance, InstanceId, InstanceState, Lifecycle, Maintenance,
     Pairs, Target, TargetHealth, Transition, cluster_tag,
 };
 use usher_core::ports::{Answer, CallError, Cloud, Fault, InstanceFilter, Page, Power};
-use usher_core::time::seconds;
 
 use super::{Ports, missing, page, require_feature};
 use crate::check;

@@ -1,8 +1,8 @@
 use async_trait::async_trait;
+use usher_core::model::selector::Selector;
+use usher_core::model::time::Time;
 use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod};
-use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Grace, Page, Refusal, Turn};
-use usher_core::selector::Selector;
-use usher_core::time::Time;
+use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Grace, Lease, Page, Refusal};
 
 use super::{Ports, missing, page, require_feature};
 use crate::check;
@@ -147,19 +147,19 @@ impl Cluster for Ports {
         self.call("version", |_| Ok(34)).await
     }
 
-    async fn turn(&self) -> Answer<Turn> {
-        self.call("get turn", |world| Ok(world.turn.clone())).await
+    async fn lease(&self) -> Answer<Lease> {
+        self.call("get our lease", |world| Ok(world.lease.clone())).await
     }
 
-    async fn set_turn(&self, turn: &Turn, _: Time) -> Answer<String> {
-        self.call("set turn", |world| {
+    async fn set_lease(&self, lease: &Lease, _: Time) -> Answer<String> {
+        self.call("set our lease", |world| {
             require_feature(world, world.settings.load_balancers.enabled, "patch lease");
-            if turn.resource_version != world.turn.resource_version {
+            if lease.resource_version != world.lease.resource_version {
                 return conflict();
             }
             world.writes += 1;
-            world.turn = Turn { taken_until: turn.taken_until, resource_version: world.writes.to_string() };
-            Ok(world.turn.resource_version.clone())
+            world.lease = Lease { taken_until: lease.taken_until, resource_version: world.writes.to_string() };
+            Ok(world.lease.resource_version.clone())
         })
         .await
     }

@@ -8,8 +8,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use usher_core::model::time::{Time, seconds};
 use usher_core::ports::{Answer, CallError, Clock, Fault, Page, Queue};
-use usher_core::time::{Time, seconds};
 
 use crate::executor::VirtualClock;
 use crate::simulation::Violation;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{
     Address, Attachment, Effect, Hook, Instance, InstanceState, Lifecycle, Node, Pod, PodOwner, Readiness, Taint,
     Toleration, cluster_tag,
 };
-use usher_core::time::{Time, seconds};
 
 use super::{CLUSTER, GATE, GROUP, TARGET_GROUPS, pairs};
 

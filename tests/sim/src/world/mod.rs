@@ -9,13 +9,13 @@ use std::rc::Rc;
 
 pub use machine::{Action, Machine};
 use serde_json::json;
-use usher_core::message::{AddressChange, Message};
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{Address, Instance, InstanceId, Node, Pairs, Pod};
-use usher_core::notice::{Cause, Notice};
 use usher_core::pass::Memory;
-use usher_core::ports::Turn;
+use usher_core::ports::Lease;
 use usher_core::settings::Settings;
-use usher_core::time::{Time, seconds};
+use usher_core::stored::message::{AddressChange, Message};
+use usher_core::stored::notice::{Cause, Notice};
 
 use crate::history::{FAULTS_END, Faults, History, MACHINES};
 use crate::simulation::Violation;
@@ -64,7 +64,7 @@ pub struct World {
     pub declared: Option<u8>,
     /// When that last changed.
     pub declared_at: Time,
-    pub turn: Turn,
+    pub lease: Lease,
     /// What each of the functions' waiting processes remembers.
     pub idle_processes: Vec<Rc<Memory>>,
     pub snapshots: VecDeque<Snapshot>,
@@ -113,7 +113,7 @@ impl World {
             addresses: (0..=history.pool_size).map(address).collect(),
             declared: None,
             declared_at: start,
-            turn: Turn::default(),
+            lease: Lease::default(),
             idle_processes: Vec::new(),
             snapshots: VecDeque::new(),
             deliveries: BTreeMap::new(),

@@ -1,9 +1,9 @@
 //! What each step of a history does to the world. One that makes no sense for the machine does nothing.
 
+use usher_core::model::names;
+use usher_core::model::time::seconds;
 use usher_core::model::{Effect, Hook, InstanceState, Taint};
-use usher_core::names;
-use usher_core::notice::Cause;
-use usher_core::time::seconds;
+use usher_core::stored::notice::Cause;
 
 use super::{Action, GROUP, Machine, POOL_TAINT, World};
 use crate::history::{Edit, Step};
@@ -49,7 +49,7 @@ impl World {
                 let is_under_repair = machine
                     .node
                     .as_ref()
-                    .is_some_and(|node| usher_core::record::Record::of(node).record.repair.is_some());
+                    .is_some_and(|node| usher_core::stored::Record::of(node).record.repair.is_some());
                 machine.past.stopped_by_person = !is_under_repair && !machine.is_sick;
                 self.enter(index, InstanceState::Stopping);
             }

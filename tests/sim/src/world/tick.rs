@@ -1,8 +1,8 @@
 //! What EC2, the kubelets and Kubernetes' controllers do in one second.
 
+use usher_core::model::names;
+use usher_core::model::time::{Time, seconds};
 use usher_core::model::{Effect, InstanceState, Pod, Readiness};
-use usher_core::names;
-use usher_core::time::{Time, seconds};
 
 use super::{HEARTBEAT_TIMEOUT, Machine, STALENESS, World};
 use crate::simulation::Violation;

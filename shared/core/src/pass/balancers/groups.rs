@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::StreamExt;
 
 use super::{Leaver, Leavers};
+use crate::model::time::Time;
 use crate::model::{Health, InstanceId, Target, TargetHealth, has_all};
 use crate::pass::Pass;
-use crate::pass::calls::{Lane, all_pages};
+use crate::pass::calls::{Service, all_pages};
 use crate::ports::{Answer, Fault};
-use crate::record::{Entry, Ledger, Standing};
-use crate::time::Time;
+use crate::stored::{Entry, TargetState, Targets};
 
 /// Groups in hand at once. More would only be throttled.
 const WIDTH: usize = 4;
@@ -29,19 +29,19 @@ impl Pass<'_> {
         until: Time,
     ) -> bool {
         let is_searching =
-            leavers.values().any(|leaver| !leaver.ledger.surveyed || leaver.ledger.remaining().count() > BELIEVED);
+            leavers.values().any(|leaver| !leaver.ledger.is_searched || leaver.ledger.remaining().count() > BELIEVED);
         let in_scope = match listed {
             None if is_searching => self.groups_in_scope(until).await.ok(),
             listed => listed.filter(|_| is_searching),
         };
         if let Some(groups) = in_scope.as_ref().map(BTreeSet::from_iter) {
-            let entries = leavers.values_mut().flat_map(|leaver| &mut leaver.ledger.targets);
+            let entries = leavers.values_mut().flat_map(|leaver| &mut leaver.ledger.entries);
             for entry in entries.filter(|entry| !groups.contains(&entry.group)) {
-                entry.standing = Standing::Gone;
+                entry.state = TargetState::Gone;
             }
         }
         let digests: Vec<(&String, String)> =
-            in_scope.iter().flatten().map(|group| (group, Ledger::digest(group))).collect();
+            in_scope.iter().flatten().map(|group| (group, Targets::digest(group))).collect();
         let agenda = self.agenda(leavers, &digests);
 
         let shared = RefCell::new(&mut *leavers);
@@ -52,7 +52,7 @@ impl Pass<'_> {
 
         for ledger in leavers.values_mut().map(|leaver| &mut leaver.ledger).filter(|_| in_scope.is_some()) {
             if digests.iter().all(|(_, digest)| ledger.has_searched(digest)) {
-                ledger.surveyed = true;
+                ledger.is_searched = true;
                 ledger.searched.clear();
             }
         }
@@ -64,7 +64,9 @@ impl Pass<'_> {
         let (cloud, memory) = (self.env.cloud, &self.env.memory.tags);
         let page = async |token: Option<String>| {
             self.calls
-                .paced(Lane::Balancers, "list target groups", until, async || cloud.target_groups(token.clone()).await)
+                .paced(Service::Balancers, "list target groups", until, async || {
+                    cloud.target_groups(token.clone()).await
+                })
                 .await
         };
         let mut groups = all_pages(page).await?;
@@ -74,7 +76,9 @@ impl Pass<'_> {
                 groups.iter().filter(|group| memory.read(group, |_| ()).is_none()).cloned().collect();
             for some in unknown.chunks(20) {
                 let read = async || cloud.target_group_tags(some).await;
-                for (group, tags) in self.calls.paced(Lane::Balancers, "read target groups' tags", until, read).await? {
+                for (group, tags) in
+                    self.calls.paced(Service::Balancers, "read target groups' tags", until, read).await?
+                {
                     memory.write(&group, self.now(), tags);
                 }
             }
@@ -96,15 +100,15 @@ impl Pass<'_> {
                     *holds_one || self.env.memory.members.read(group, |members| members.contains(id)) == Some(true);
                 *waiting += 1;
             }
-            for entry in leaver.ledger.targets.iter().filter(|entry| entry.is_due(now)) {
-                let is_owed = leaver.drain.released && entry.standing == Standing::Registered;
+            for entry in leaver.ledger.entries.iter().filter(|entry| entry.is_due(now)) {
+                let is_owed = leaver.drain.may_deregister && entry.state == TargetState::Registered;
                 if is_owed || leaver.is_watched {
                     ranks.entry(&entry.group).or_default().0 |= is_owed;
                 }
             }
         }
         let ledgers = || leavers.values().map(|leaver| &leaver.ledger);
-        let fruitful: BTreeSet<&String> = ledgers().flat_map(|it| &it.targets).map(|entry| &entry.group).collect();
+        let fruitful: BTreeSet<&String> = ledgers().flat_map(|it| &it.entries).map(|entry| &entry.group).collect();
         let barren: BTreeSet<&String> = in_scope
             .iter()
             .filter(|(group, digest)| !fruitful.contains(group) && ledgers().any(|it| it.has_searched(digest)))
@@ -123,7 +127,7 @@ impl Pass<'_> {
         until: Time,
     ) -> bool {
         let read = async || self.env.cloud.targets(group).await;
-        let seen = match self.calls.paced(Lane::Balancers, "read a target group", until, read).await {
+        let seen = match self.calls.paced(Service::Balancers, "read a target group", until, read).await {
             Ok(seen) => seen,
             Err(error) if error.fault == Fault::Missing => Vec::new(),
             Err(_) => return false,
@@ -136,7 +140,7 @@ impl Pass<'_> {
             let answer = if targets.is_empty() || self.env.settings.dry_run {
                 Ok(())
             } else {
-                self.calls.paced(Lane::Balancers, "deregister targets", until, write).await
+                self.calls.paced(Service::Balancers, "deregister targets", until, write).await
             };
             match answer {
                 Ok(()) => self.note_deregistered(&mut leavers.borrow_mut(), group, &targets),
@@ -151,11 +155,12 @@ impl Pass<'_> {
     }
 
     fn note_deregistered(&self, leavers: &mut Leavers, group: &str, targets: &[Target]) {
-        let standing = if self.env.settings.dry_run { Standing::Gone } else { Standing::Deregistered(self.now()) };
+        let standing =
+            if self.env.settings.dry_run { TargetState::Gone } else { TargetState::Deregistered(self.now()) };
         for target in targets {
             let Some(Leaver { ledger, deregistered, .. }) = leavers.get_mut(&target.instance) else { continue };
             for entry in ledger.in_group(group).filter(|entry| entry.port == target.port) {
-                entry.standing = standing;
+                entry.state = standing;
                 deregistered.push(entry.label());
             }
         }
@@ -163,15 +168,15 @@ impl Pass<'_> {
 
     /// Connection draining takes the group's delay, so until then there is no call to spend on it.
     async fn time_draining(&self, leavers: &mut Leavers, until: Time) {
-        let watched = leavers.values().filter(|leaver| leaver.is_watched).flat_map(|leaver| &leaver.ledger.targets);
-        let untimed = watched.filter(|entry| matches!(entry.standing, Standing::Deregistered(_)));
+        let watched = leavers.values().filter(|leaver| leaver.is_watched).flat_map(|leaver| &leaver.ledger.entries);
+        let untimed = watched.filter(|entry| matches!(entry.state, TargetState::Deregistered(_)));
         let memory = &self.env.memory.delays;
         for group in untimed.map(|entry| entry.group.clone()).collect::<BTreeSet<_>>() {
             let read = async || self.env.cloud.deregistration_delay(&group).await;
             let delay = match memory.read(&group, |delay| *delay) {
                 Some(delay) => delay,
                 None if self.now() >= until => continue,
-                None => match self.calls.paced(Lane::Balancers, "read a target group's delay", until, read).await {
+                None => match self.calls.paced(Service::Balancers, "read a target group's delay", until, read).await {
                     Ok(delay) => {
                         memory.write(&group, self.now(), delay);
                         delay
@@ -207,10 +212,10 @@ fn observe(
         ledger.observe(group, ports.get(id).map_or(&[], Vec::as_slice), others_are_healthy, now);
         let is_recorded = |port| {
             let is_it = |it: &Entry| it.group == group && it.port == port && !it.foreign;
-            recorded.as_ref().is_none_or(|ledger| ledger.targets.iter().any(is_it))
+            recorded.as_ref().is_none_or(|ledger| ledger.entries.iter().any(is_it))
         };
-        let registered = ledger.in_group(group).filter(|entry| entry.standing == Standing::Registered);
-        let free_to_go = registered.filter(|entry| drain.released && is_recorded(entry.port));
+        let registered = ledger.in_group(group).filter(|entry| entry.state == TargetState::Registered);
+        let free_to_go = registered.filter(|entry| drain.may_deregister && is_recorded(entry.port));
         targets.extend(free_to_go.map(|entry| Target { instance: id.clone(), port: entry.port }));
     }
     targets

@@ -6,22 +6,22 @@ mod groups;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::calls::{Lane, together};
+use super::calls::{Service, together};
 use super::save::Saved;
 use super::turn::Claim;
 use super::{Case, Pass};
-use crate::facts::Need;
 use crate::model::InstanceId;
-use crate::names;
-use crate::notice::Cause;
+use crate::model::names;
+use crate::model::selector::Selector;
+use crate::model::text::list;
+use crate::model::time::{Time, seconds};
+use crate::plan::facts::Need;
+use crate::plan::subject::{Subject, spared};
 use crate::plan::{Plan, Want};
 use crate::ports::Freshness;
-use crate::record::{Departure, Drain, Ledger};
 use crate::report::{Kind, Report};
-use crate::selector::Selector;
-use crate::subject::{Subject, spared};
-use crate::text::list;
-use crate::time::{Time, seconds};
+use crate::stored::notice::Cause;
+use crate::stored::{Departure, Drain, Targets};
 use crate::workflow::{first_eviction_due, is_still_draining};
 
 /// The most that one step spends on ELB. What is left goes on in the next, from the Nodes' ledgers.
@@ -38,10 +38,10 @@ const SAVE_ATTEMPTS: usize = 4;
 struct Leaver {
     /// As it was recorded before this step.
     drain: Drain,
-    ledger: Ledger,
+    ledger: Targets,
     /// A target must be in this ledger before it goes, so that it can be registered again. `None` if the instance
     /// never comes back.
-    recorded: Option<Ledger>,
+    recorded: Option<Targets>,
     /// A plan of this pass waits for its connections to drain.
     is_watched: bool,
     deregistered: Vec<String>,
@@ -89,8 +89,9 @@ impl Pass<'_> {
             };
             if is_due && is_served && subject.speaks_for_instance() && (is_watched || drain.is_deregistering()) {
                 let must_record = !departure.terminates() && !self.env.settings.dry_run;
-                let recorded = must_record.then(|| subject.durable_record().departure.drain.unwrap_or_default().ledger);
-                let ledger = drain.ledger.clone();
+                let recorded =
+                    must_record.then(|| subject.durable_record().departure.drain.unwrap_or_default().targets);
+                let ledger = drain.targets.clone();
                 leavers.insert(
                     subject.instance.clone(),
                     Leaver { drain, ledger, recorded, is_watched, deregistered: Vec::new() },
@@ -120,7 +121,8 @@ impl Pass<'_> {
 
     /// The groups to search, unless this process knows that there are some. Only a crowd has much to gain by it.
     async fn groups_if_perhaps_none(&self, cases: &[Case]) -> Option<Vec<String>> {
-        let searches = |case: &Case| case.plan.record.departure.drain.as_ref().is_some_and(|it| !it.ledger.surveyed);
+        let searches =
+            |case: &Case| case.plan.record.departure.drain.as_ref().is_some_and(|it| !it.targets.is_searched);
         if !self.is_crowded || !cases.iter().any(searches) || self.env.memory.has_seen_groups.get() {
             return None;
         }
@@ -144,7 +146,7 @@ impl Pass<'_> {
     async fn other_marked_nodes(&self, cases: &[Case]) -> Vec<Subject> {
         let selector = Selector::one(names::DEREGISTERING, Vec::new(), false);
         let page = async |token| self.env.cluster.nodes(&selector, Freshness::Consistent, token).await;
-        let marked = self.calls.list(Lane::Cluster, "list the marked Nodes", page).await.unwrap_or_default();
+        let marked = self.calls.list(Service::Cluster, "list the marked Nodes", page).await.unwrap_or_default();
         let mut seen: BTreeSet<InstanceId> = cases.iter().map(|case| case.subject.instance.clone()).collect();
         let unseen = marked
             .into_iter()
@@ -154,20 +156,20 @@ impl Pass<'_> {
 
     /// Writes the leaver's ledger to its Node.
     async fn record(&self, subject: &mut Subject, leaver: &Leaver) -> Option<(InstanceId, Report)> {
-        for _ in 0..SAVE_ATTEMPTS * usize::from(leaver.ledger != leaver.drain.ledger) {
+        for _ in 0..SAVE_ATTEMPTS * usize::from(leaver.ledger != leaver.drain.targets) {
             let mut draft = subject.draft();
             match &mut draft.record.departure.drain {
                 Some(drain) if drain.marked == leaver.drain.marked && drain.returning.is_none() => {
-                    let meanwhile = std::mem::replace(&mut drain.ledger, leaver.ledger.clone());
-                    drain.ledger.absorb(&meanwhile);
+                    let meanwhile = std::mem::replace(&mut drain.targets, leaver.ledger.clone());
+                    drain.targets.absorb(&meanwhile);
                 }
                 _ if leaver.deregistered.is_empty() => break,
                 // The departure was called off while we deregistered. The targets are owed all the same.
                 other => {
                     let drain =
                         other.get_or_insert_with(|| Drain { returning: Some(self.now()), ..leaver.drain.clone() });
-                    drain.ledger.remember(&leaver.ledger);
-                    drain.released |= drain.returning.is_some();
+                    drain.targets.remember(&leaver.ledger);
+                    drain.may_deregister |= drain.returning.is_some();
                 }
             }
             let (patch, record) = draft.finish();

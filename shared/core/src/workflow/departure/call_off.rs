@@ -2,16 +2,16 @@
 //!
 //! What was called off is kept in labels that a kubelet cannot write. In the record, it would let a node excuse itself.
 
-use crate::draft::Draft;
 use crate::model::Lifecycle;
-use crate::names;
-use crate::notice::{Cause, LAST_CALL};
-use crate::pass::Role;
+use crate::model::names;
+use crate::model::time::{Time, seconds};
 use crate::plan::Context;
-use crate::record::{Departure, Reason};
+use crate::plan::Role;
+use crate::plan::draft::Draft;
 use crate::report::{Kind, Report};
 use crate::settings::Response;
-use crate::time::{Time, seconds};
+use crate::stored::notice::{Cause, LAST_CALL};
+use crate::stored::{Departure, Reason};
 
 /// Removes the causes that have been called off. Returns the time up to which warnings are void, if there is one.
 pub fn apply(cx: &mut Context<'_>, draft: &mut Draft<'_>, departure: &mut Departure) -> Option<Time> {

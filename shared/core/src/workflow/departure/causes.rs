@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use super::call_off;
-use crate::draft::Draft;
-use crate::facts::{Admission, Limit};
+use crate::model::names;
+use crate::model::time::{Time, minutes, seconds};
 use crate::model::{Instance, InstanceState, Lifecycle};
-use crate::names;
-use crate::notice::{Cause, Notice, WARNING_LEAD};
-use crate::pass::Role;
 use crate::plan::Context;
-use crate::record::{Departure, Reason, Warning};
+use crate::plan::Role;
+use crate::plan::draft::Draft;
+use crate::plan::facts::{Admission, Limit};
 use crate::report::{Kind, Report};
 use crate::settings::{OnAddressLost, Response};
-use crate::time::{Time, minutes, seconds};
+use crate::stored::notice::{Cause, Notice, WARNING_LEAD};
+use crate::stored::{Departure, Reason, Warning};
 use crate::workflow::address;
 
 /// An instance that still runs this long after it was to go is not going.

@@ -6,13 +6,13 @@ use super::pods::{self, Policy, Progress};
 use super::staying::{abandoned, must_go};
 use super::timing::{Timing, first_eviction_due};
 use crate::model::Pod;
-use crate::pass::Role;
+use crate::model::text::list;
+use crate::model::time::{Time, human, minutes, seconds};
+use crate::plan::Role;
+use crate::plan::subject::Place;
 use crate::plan::{Context, POLL, SLOW_POLL, Want};
-use crate::record::{Departure, Drain, Entry, Reason, Standing};
 use crate::report::{Kind, Metric, Report};
-use crate::subject::Place;
-use crate::text::list;
-use crate::time::{Time, human, minutes, seconds};
+use crate::stored::{Departure, Drain, Entry, Reason, TargetState};
 use crate::workflow::hook;
 
 /// The scheduler may bind a pod just after the cordon, so an earlier list does not prove the node empty.
@@ -33,16 +33,16 @@ pub fn release(cx: &mut Context<'_>, drain: &mut Drain, timing: &Timing) {
     if !cx.settings.load_balancers.enabled
         || instance.is_some_and(|instance| !cx.may_touch(instance, "it is not deregistered from target groups"))
     {
-        drain.ledger = crate::record::Ledger { surveyed: true, ..Default::default() };
+        drain.targets = crate::stored::Targets { is_searched: true, ..Default::default() };
     }
-    drain.released |= timing.deadline.is_some();
-    if drain.released {
+    drain.may_deregister |= timing.deadline.is_some();
+    if drain.may_deregister {
         return;
     }
     let had_turn = cx.round.role != Role::Event && !cx.round.balancers_ahead;
-    let last = list(drain.ledger.last_in().map(Entry::label));
-    drain.released = if last.is_empty() {
-        drain.ledger.surveyed || had_turn && cx.now >= timing.balancer_wait.min(timing.latest_deregistration)
+    let last = list(drain.targets.last_in().map(Entry::label));
+    drain.may_deregister = if last.is_empty() {
+        drain.targets.is_searched || had_turn && cx.now >= timing.balancer_wait.min(timing.latest_deregistration)
     } else {
         let is_empty = match cx.subject.place {
             Place::Absent => true,
@@ -50,7 +50,7 @@ pub fn release(cx: &mut Context<'_>, drain: &mut Drain, timing: &Timing) {
         };
         is_empty || cx.now >= timing.latest_deregistration
     };
-    if !drain.released && !last.is_empty() {
+    if !drain.may_deregister && !last.is_empty() {
         let message =
             format!("the last healthy target of {last}: it stays until another is healthy or its pods are gone");
         cx.condition(Kind::LastTarget, "", message);
@@ -66,7 +66,7 @@ pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timi
         cx.waiting("the Node's label to be written, before its targets are deregistered");
     } else if drain.owes_deregistration() {
         cx.plan.balancers = Want::Deregistration;
-        cx.waiting(if drain.ledger.surveyed {
+        cx.waiting(if drain.targets.is_searched {
             "its targets to be deregistered"
         } else {
             "the search of the target groups"
@@ -92,7 +92,7 @@ pub fn plan(cx: &mut Context<'_>, departure: &Departure, drain: &mut Drain, timi
     let verdict = if is_off {
         // A machine that is off has no connections to drain, but its targets still go before its hook.
         (!step_comes_first(cx, drain)).then(|| NOTHING_LEFT.to_owned())
-    } else if !drain.ledger.is_clear() {
+    } else if !drain.targets.is_clear() {
         None
     } else if let Some(left) = is_held.then(|| abandoned(cx, drain)).flatten() {
         Some(format!("the Node is unreachable, so only the machine's end can free {}", list(left)))
@@ -192,29 +192,29 @@ fn policy<'a>(
     let has_windows =
         !reasons().all(|reason| reason == Reason::ScheduledMaintenance) || cx.maintenance_windows().is_some();
     // Replacements for a group's last healthy target cannot start until its pods are evicted.
-    let is_last = drain.ledger.last_in().next().is_some() && (timing.deadline.is_some() || !drain.released);
+    let is_last = drain.targets.last_in().next().is_some() && (timing.deadline.is_some() || !drain.may_deregister);
     Policy {
         drain,
         timing,
         critical_time: pods::critical_time(going),
         left_to_owner: !is_ours,
         paused: !is_current || !has_windows || step_comes_first(cx, drain) && !cx.subject.writes.evictions_are_slow,
-        hold_until: (!drain.ledger.is_clear() && !is_last).then_some(timing.balancer_wait),
+        hold_until: (!drain.targets.is_clear() && !is_last).then_some(timing.balancer_wait),
         spares_protected: timing.deadline.is_none() && reasons().all(|reason| reason == Reason::ScheduledMaintenance),
     }
 }
 
 fn watch_targets(cx: &mut Context<'_>, drain: &Drain) {
     let mut draining = Vec::new();
-    for entry in drain.ledger.remaining() {
-        match entry.standing {
-            Standing::DrainingUntil(until) if until > cx.now => cx.again_at(until.min(cx.now + IDLE_POLL)),
+    for entry in drain.targets.remaining() {
+        match entry.state {
+            TargetState::DrainingUntil(until) if until > cx.now => cx.again_at(until.min(cx.now + IDLE_POLL)),
             _ => {
                 cx.plan.balancers = cx.plan.balancers.max(Want::Look);
                 cx.watch();
             }
         }
-        draining.extend((entry.standing != Standing::Registered).then(|| entry.label()));
+        draining.extend((entry.state != TargetState::Registered).then(|| entry.label()));
     }
     if !draining.is_empty() {
         cx.waiting(format_args!("connections to drain from {}", list(draining)));
@@ -223,7 +223,7 @@ fn watch_targets(cx: &mut Context<'_>, drain: &Drain) {
 
 /// An instance may be told to go before its kubelet has registered. Its Node must not be left open to pods.
 fn has_had_time_to_join(cx: &mut Context<'_>, departure: &Departure) -> bool {
-    let is_from_sweep = cx.subject.notices.iter().all(crate::notice::Notice::is_routine);
+    let is_from_sweep = cx.subject.notices.iter().all(crate::stored::notice::Notice::is_routine);
     let wait = cx.settings.departure.join_wait.0.min(if is_from_sweep { SWEEP_JOIN_WAIT } else { Duration::MAX });
     let may_join = departure.draining_causes().any(|(reason, cause)| {
         reason != Reason::Shutdown && cx.round.began < cause.deadline.unwrap_or(cause.at + wait)
@@ -237,7 +237,7 @@ fn has_had_time_to_join(cx: &mut Context<'_>, departure: &Departure) -> bool {
 }
 
 fn report_late_balancers(cx: &mut Context<'_>, drain: &Drain) {
-    if drain.ledger.is_deregistered() {
+    if drain.targets.is_deregistered() {
         cx.condition(Kind::StillDraining, "", "evictions wait no longer for connections to drain");
     } else if !cx.round.balancers_ahead {
         cx.condition(Kind::BalancerTimeout, "", "evictions go ahead before the instance is out of every target group");

@@ -14,16 +14,16 @@ pub use causes::is_still_draining;
 pub use timing::{DEADLINE_MARGIN, first_eviction_due};
 
 use super::hook;
-use crate::draft::Draft;
+use crate::model::names;
+use crate::model::time::human;
 use crate::model::{Effect, HookResult, Taint};
-use crate::names;
-use crate::notice::Cause;
-use crate::pass::Role;
 use crate::plan::Context;
-use crate::record::{Departure, Drain, Holder, Mark, Reason};
+use crate::plan::Role;
+use crate::plan::draft::Draft;
 use crate::report::{Kind, Metric, Report};
 use crate::settings::{OnTimeout, Response};
-use crate::time::human;
+use crate::stored::notice::Cause;
+use crate::stored::{Departure, Drain, Holder, Mark, Reason};
 use timing::Timing;
 
 pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) {
@@ -48,7 +48,7 @@ fn depart(cx: &mut Context<'_>, draft: &mut Draft<'_>, departure: &mut Departure
     // This pass, or another, was undoing an earlier departure when this one began.
     if drain.recheck.take_if(|due| cx.now >= *due).is_some() || cx.round.facts.registered.contains(&cx.subject.instance)
     {
-        drain.ledger.search_again();
+        drain.targets.search_again();
     }
     drain.recheck.inspect(|due| cx.again_at(*due));
     drain::release(cx, &mut drain, timing);
@@ -91,7 +91,7 @@ fn mark(cx: &mut Context<'_>, draft: &mut Draft<'_>, departure: &Departure) {
         marks.extend(closes.then_some(Mark::Cordon));
     }
     let is_draining = departure.draining_causes().next().is_some();
-    marks.extend(departure.drain.as_ref().filter(|drain| is_draining && drain.released).map(|_| Mark::Exclusion));
+    marks.extend(departure.drain.as_ref().filter(|drain| is_draining && drain.may_deregister).map(|_| Mark::Exclusion));
 
     let before = draft.held_by(Holder::Departure);
     let is_tainted = marks.first().is_some_and(|taint| draft.occupant(taint).is_some());

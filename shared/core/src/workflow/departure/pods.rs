@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::staying::{OVERSTAY, waits_for_cordon};
 use super::timing::{Timing, time_to_leave};
-use crate::facts::Tried;
 use crate::model::Pod;
+use crate::model::text::list;
+use crate::model::time::Time;
+use crate::plan::facts::Tried;
 use crate::plan::{Action, Context, POLL, SLOW_POLL};
 use crate::ports::Refusal;
-use crate::record::Drain;
 use crate::report::Kind;
-use crate::text::list;
-use crate::time::Time;
+use crate::stored::Drain;
 
 pub struct Policy<'a> {
     pub drain: &'a Drain,

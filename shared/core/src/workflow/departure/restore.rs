@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::facts::Tried;
+use crate::model::text::list;
+use crate::model::time::{Time, seconds};
 use crate::model::{Pairs, has_all, names_cluster};
+use crate::plan::facts::Tried;
 use crate::plan::{Action, Context, POLL};
-use crate::record::{Drain, Entry, Standing};
 use crate::report::{Kind, Report};
 use crate::settings::Settings;
-use crate::text::list;
-use crate::time::{Time, seconds};
+use crate::stored::{Drain, Entry, TargetState};
 
 /// Longer than a pass lives. ELB has no conditional write, so only time ends a race with another pass.
 const STRAGGLERS: Duration = seconds(20);
@@ -19,14 +19,14 @@ const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
 
 /// A drain that begins before an earlier one is undone owes that one's targets too.
 pub fn interrupt(mut earlier: Drain, now: Time) -> Drain {
-    for entry in earlier.ledger.targets.iter_mut().filter(|_| earlier.released) {
-        (entry.standing, entry.last) = (Standing::Gone, false);
+    for entry in earlier.targets.entries.iter_mut().filter(|_| earlier.may_deregister) {
+        (entry.state, entry.last) = (TargetState::Gone, false);
     }
-    earlier.ledger.search_again();
+    earlier.targets.search_again();
     Drain {
         marked: now,
-        released: earlier.released && earlier.returning.is_none(),
-        ledger: earlier.ledger,
+        may_deregister: earlier.may_deregister && earlier.returning.is_none(),
+        targets: earlier.targets,
         recheck: earlier.returning.map(|_| now + STRAGGLERS),
         ..Drain::default()
     }
@@ -36,8 +36,8 @@ pub fn interrupt(mut earlier: Drain, now: Time) -> Drain {
 pub fn plan(cx: &mut Context<'_>, mut drain: Drain) -> Option<Drain> {
     let since = (*drain.returning.get_or_insert(cx.now)).min(cx.now);
     let mut owed: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
-    let may_have_left = |entry: &Entry| drain.released || entry.standing != Standing::Registered;
-    for entry in drain.ledger.targets.iter().filter(|entry| !entry.foreign && may_have_left(entry)) {
+    let may_have_left = |entry: &Entry| drain.may_deregister || entry.state != TargetState::Registered;
+    for entry in drain.targets.entries.iter().filter(|entry| !entry.foreign && may_have_left(entry)) {
         owed.entry(&entry.group).or_default().push(entry);
     }
     let (mut pending, mut refused) = (Vec::new(), Vec::new());
@@ -55,7 +55,7 @@ pub fn plan(cx: &mut Context<'_>, mut drain: Drain) -> Option<Drain> {
         return Some(drain);
     }
     // A step that had not yet deregistered may still do so. The targets are registered once more when it must be over.
-    if drain.released && drain.ledger.has_registered() && cx.round.began < since + STRAGGLERS {
+    if drain.may_deregister && drain.targets.has_registered() && cx.round.began < since + STRAGGLERS {
         cx.waiting("any deregistration that is still under way");
         cx.again_at(since + STRAGGLERS);
         return Some(drain);

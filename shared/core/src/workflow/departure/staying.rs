@@ -1,12 +1,12 @@
 //! Which pods a drain leaves where they are, for good or until the Node is cordoned.
 
+use crate::model::names;
+use crate::model::time::{Time, seconds};
 use crate::model::{Effect, Node, Pod, PodOwner, Taint};
-use crate::names;
-use crate::notice::Notice;
 use crate::plan::Context;
-use crate::record::Drain;
-use crate::subject::Unwritable;
-use crate::time::{Time, seconds};
+use crate::plan::subject::Unwritable;
+use crate::stored::Drain;
+use crate::stored::notice::Notice;
 
 /// A pod that outstays its grace period by this much is stuck.
 pub const OVERSTAY: std::time::Duration = seconds(10);

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use crate::model::Pod;
+use crate::model::time::{Time, seconds};
 use crate::plan::Context;
-use crate::record::{Departure, Reason, Warning};
 use crate::settings::OnTimeout;
-use crate::time::{Time, seconds};
+use crate::stored::{Departure, Reason, Warning};
 
 /// Between the last safe moment for a pod and the pass that acts on it: one poll, and the calls.
 pub const DEADLINE_MARGIN: Duration = seconds(5);

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use crate::draft::Draft;
+use crate::model::names;
+use crate::model::time::minutes;
 use crate::model::{Instance, InstanceState};
-use crate::names;
 use crate::plan::Context;
+use crate::plan::draft::Draft;
 use crate::settings::Response;
-use crate::time::minutes;
 
 /// An instance that still runs this long after its warning is not going to hibernate.
 const WARNING_LAPSES: Duration = minutes(15);

@@ -8,16 +8,16 @@ mod terminated;
 
 use std::time::Duration;
 
-use crate::draft::Draft;
+use crate::model::names;
+use crate::model::text::list;
+use crate::model::time::{human, seconds};
 use crate::model::{Effect, Instance, InstanceState, Node, Pod, Taint};
-use crate::names;
-use crate::notice::Cause;
-use crate::pass::Role;
+use crate::plan::Role;
+use crate::plan::draft::Draft;
 use crate::plan::{Context, POLL, SLOW_POLL};
-use crate::record::{Fence, Holder, Reason};
 use crate::report::{Kind, Report};
-use crate::text::list;
-use crate::time::{human, seconds};
+use crate::stored::notice::Cause;
+use crate::stored::{Fence, Holder, Reason};
 
 /// The first release in which the taint is generally available.
 pub const FENCING_MINOR: u32 = 28;

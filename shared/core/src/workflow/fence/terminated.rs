@@ -7,18 +7,18 @@
 use std::time::Duration;
 
 use super::taint;
-use crate::draft::Draft;
-use crate::facts::Tried;
+use crate::model::names;
+use crate::model::text::list;
+use crate::model::time::{minutes, seconds};
 use crate::model::{InstanceState, Node};
-use crate::names;
-use crate::notice::Cause;
-use crate::pass::Role;
+use crate::plan::Role;
+use crate::plan::draft::Draft;
+use crate::plan::facts::Tried;
 use crate::plan::{Action, Context, POLL};
 use crate::ports::Refusal;
-use crate::record::{Finalizer, RepairStep};
 use crate::report::Kind;
-use crate::text::list;
-use crate::time::{minutes, seconds};
+use crate::stored::notice::Cause;
+use crate::stored::{Finalizer, RepairStep};
 
 /// The longest that the finalizer waits for an instance to terminate.
 const SHUTDOWN_LIMIT: Duration = minutes(10);

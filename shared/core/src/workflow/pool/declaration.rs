@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::model::text::list;
 use crate::model::{Node, Taint, has_all};
 use crate::plan::Context;
 use crate::report::Kind;
 use crate::settings::Propagation;
-use crate::text::list;
 
 const TAG_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/taint/";
 

@@ -5,14 +5,14 @@ mod welcome;
 
 pub use welcome::end_welcome;
 
-use crate::draft::Draft;
-use crate::facts::{Admission, Limit};
+use crate::model::names;
+use crate::model::text::list;
 use crate::model::{Effect, Node, Taint};
-use crate::names;
 use crate::plan::Context;
-use crate::record::{Holder, Mark};
+use crate::plan::draft::Draft;
+use crate::plan::facts::{Admission, Limit};
 use crate::report::{Kind, Report};
-use crate::text::list;
+use crate::stored::{Holder, Mark};
 use declaration::{agree, by_place, declare, place};
 use welcome::welcome;
 

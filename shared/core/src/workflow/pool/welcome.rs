@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use super::declaration::{Declaration, agree, by_place, place};
 use super::{is_behind_gate, is_ours_to_set, may_add};
-use crate::draft::Draft;
+use crate::model::names;
 use crate::model::{Effect, Node, has_all};
-use crate::names;
-use crate::notice::Cause;
 use crate::plan::Context;
+use crate::plan::draft::Draft;
 use crate::settings::Propagation;
+use crate::stored::notice::Cause;
 
 #[derive(Default)]
 pub struct Welcome {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::notice::Notice;
-use crate::time::Time;
+use crate::model::time::Time;
+use crate::stored::notice::Notice;
 
 /// The key that marks a message as ours, and holds its format version.
 pub const VERSION_KEY: &str = "node_usher";

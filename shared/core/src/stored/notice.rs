@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Record, WriteHistory, is_default};
+use crate::model::time::{Time, minutes};
 use crate::model::{Hook, InstanceId};
-use crate::record::Record;
 use crate::settings::Settings;
-use crate::time::{Time, minutes};
-use crate::write_history::WriteHistory;
 
 /// A notice outlives its workflow's timeout by this much, so that the timeout itself is acted on, and a sweep has
 /// taken over a hook that is being held.
@@ -107,10 +106,6 @@ pub struct Progress {
     /// When it was sent to the queue.
     #[serde(skip_serializing_if = "is_default")]
     pub queued: Option<Time>,
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
 
 impl Notice {

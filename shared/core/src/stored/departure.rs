@@ -3,10 +3,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Ledger;
-use crate::notice::is_default;
+use super::Targets;
+use super::is_default;
+use crate::model::time::Time;
 use crate::settings::Response;
-use crate::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -64,10 +64,10 @@ impl Warning {
 pub struct Drain {
     pub marked: Time,
     /// The instance may leave its target groups: no group waits for it as its last healthy target.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub released: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub ledger: Ledger,
+    #[serde(rename = "released", default, skip_serializing_if = "is_default")]
+    pub may_deregister: bool,
+    #[serde(rename = "ledger", default, skip_serializing_if = "is_default")]
+    pub targets: Targets,
     /// When to search the groups once more, since this drain began while an earlier one was being undone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recheck: Option<Time>,
@@ -82,13 +82,13 @@ pub struct Drain {
 impl Drain {
     /// Groups are still to be searched, or targets to be deregistered.
     pub fn owes_deregistration(&self) -> bool {
-        self.returning.is_none() && (!self.ledger.surveyed || self.released && self.ledger.has_registered())
+        self.returning.is_none() && (!self.targets.is_searched || self.may_deregister && self.targets.has_registered())
     }
 
     /// The load-balancer step may yet have something to do or to see for it.
     pub fn is_deregistering(&self) -> bool {
-        let awaited = self.emptied.is_none() && !self.ledger.is_clear();
-        self.returning.is_none() && (!self.ledger.is_deregistered() || awaited)
+        let awaited = self.emptied.is_none() && !self.targets.is_clear();
+        self.returning.is_none() && (!self.targets.is_deregistered() || awaited)
     }
 }
 

@@ -1,13 +1,13 @@
 //! What one plan is about: an instance, its Node, and the notices that name it.
 
-use crate::draft::Draft;
+use crate::model::names;
 use crate::model::{InstanceId, Node};
-use crate::names;
-use crate::notice::Notice;
-use crate::record::{Drain, Record};
+use crate::plan::draft::Draft;
 use crate::report::{Kind, Report};
 use crate::settings::Settings;
-use crate::write_history::WriteHistory;
+use crate::stored::WriteHistory;
+use crate::stored::notice::Notice;
+use crate::stored::{Drain, Record};
 
 #[derive(Clone)]
 pub enum Place {
@@ -108,7 +108,7 @@ impl Subject {
     /// A load balancer controller would register the instance again while its Node lacks the label.
     pub fn awaits_exclusion(&self, drain: &Drain) -> bool {
         let is_labelled = self.node().is_some_and(|node| node.labels.contains_key(names::EXCLUDE_FROM_BALANCERS));
-        self.awaits_patch() && drain.released && !is_labelled
+        self.awaits_patch() && drain.may_deregister && !is_labelled
     }
 
     pub fn is_contested(&self) -> bool {

@@ -2,20 +2,14 @@
 //!
 //! A kubelet can write it too, so it is believed only about its own instance, and never against a notice.
 
-mod departure;
-mod ledger;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use departure::{Departure, Drain, Reason, Warning};
-pub use ledger::{Entry, Ledger, Standing, group_name};
-
+use super::{Departure, is_default};
+use crate::model::names;
+use crate::model::time::Time;
 use crate::model::{Effect, Node, Taint};
-use crate::names;
-use crate::notice::is_default;
-use crate::time::Time;
 
 const VERSION: u64 = 1;
 
@@ -38,8 +32,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub pool: Option<BTreeSet<String>>,
     /// Digests of the conditions that have been announced, so that each is announced once.
-    #[serde(skip_serializing_if = "is_default")]
-    pub said: BTreeSet<String>,
+    #[serde(rename = "said", skip_serializing_if = "is_default")]
+    pub announced: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,7 +184,7 @@ impl Record {
 
     /// Takes in what a notice carried while the Node could not be written.
     pub(crate) fn absorb(&mut self, carried: &Self) {
-        self.said.extend(carried.said.iter().cloned());
+        self.announced.extend(carried.announced.iter().cloned());
         if self.arrival.address.is_none() && self.arrival.claim.is_none() {
             self.arrival.claim.clone_from(&carried.arrival.claim);
         }
@@ -199,11 +193,11 @@ impl Record {
         }
         match (&mut self.departure.drain, &carried.departure.drain) {
             // What was found out for an earlier drain says nothing of where the instance is now.
-            (Some(ours), Some(theirs)) if theirs.marked < ours.marked => ours.ledger.remember(&theirs.ledger),
+            (Some(ours), Some(theirs)) if theirs.marked < ours.marked => ours.targets.remember(&theirs.targets),
             (Some(ours), Some(theirs)) => {
-                ours.released |= theirs.released;
-                ours.ledger.absorb(&theirs.ledger);
-                ours.ledger.doubt_gone(&theirs.ledger);
+                ours.may_deregister |= theirs.may_deregister;
+                ours.targets.absorb(&theirs.targets);
+                ours.targets.doubt_gone(&theirs.targets);
             }
             (ours @ None, theirs) => ours.clone_from(theirs),
             (Some(_), None) => {}

@@ -5,29 +5,30 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest;
+use super::is_default;
 use crate::model::Health;
-use crate::notice::is_default;
-use crate::time::Time;
+use crate::model::digest;
+use crate::model::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Ledger {
+pub struct Targets {
     /// Every group has been searched for the instance.
-    #[serde(skip_serializing_if = "is_default")]
-    pub surveyed: bool,
+    #[serde(rename = "surveyed", skip_serializing_if = "is_default")]
+    pub is_searched: bool,
     /// Until then, digests of the groups that have: under ELB's rate limit a search may take several passes.
     #[serde(skip_serializing_if = "is_default")]
     pub searched: BTreeSet<String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub targets: Vec<Entry>,
+    #[serde(rename = "targets", skip_serializing_if = "is_default")]
+    pub entries: Vec<Entry>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub group: String,
     pub port: Option<u16>,
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub state: TargetState,
     /// Someone else had deregistered it before we saw it, so it is not ours to register again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub foreign: bool,
@@ -38,7 +39,7 @@ pub struct Entry {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Standing {
+pub enum TargetState {
     Registered,
     /// Deregistered at this time, in a group whose delay has not been read.
     Deregistered(Time),
@@ -60,70 +61,70 @@ impl Entry {
     }
 
     pub fn is_due(&self, now: Time) -> bool {
-        match self.standing {
-            Standing::Registered => true,
-            Standing::DrainingUntil(until) => until <= now,
-            Standing::Deregistered(_) | Standing::Gone => false,
+        match self.state {
+            TargetState::Registered => true,
+            TargetState::DrainingUntil(until) => until <= now,
+            TargetState::Deregistered(_) | TargetState::Gone => false,
         }
     }
 }
 
-impl Ledger {
+impl Targets {
     pub fn digest(group: &str) -> String {
         digest::short(&[group])
     }
 
     pub fn has_searched(&self, digest: &str) -> bool {
-        self.surveyed || self.searched.contains(digest)
+        self.is_searched || self.searched.contains(digest)
     }
 
     pub fn has_registered(&self) -> bool {
-        self.targets.iter().any(|entry| entry.standing == Standing::Registered)
+        self.entries.iter().any(|entry| entry.state == TargetState::Registered)
     }
 
     pub fn is_deregistered(&self) -> bool {
-        self.surveyed && !self.has_registered()
+        self.is_searched && !self.has_registered()
     }
 
     pub fn remaining(&self) -> impl Iterator<Item = &Entry> {
-        self.targets.iter().filter(|entry| entry.standing != Standing::Gone)
+        self.entries.iter().filter(|entry| entry.state != TargetState::Gone)
     }
 
     /// No load balancer sends it anything.
     pub fn is_clear(&self) -> bool {
-        self.surveyed && self.remaining().next().is_none()
+        self.is_searched && self.remaining().next().is_none()
     }
 
     pub fn last_in(&self) -> impl Iterator<Item = &Entry> {
-        self.targets.iter().filter(|entry| entry.last)
+        self.entries.iter().filter(|entry| entry.last)
     }
 
     pub fn in_group(&mut self, group: &str) -> impl Iterator<Item = &mut Entry> {
-        self.targets.iter_mut().filter(move |entry| entry.group == group)
+        self.entries.iter_mut().filter(move |entry| entry.group == group)
     }
 
     /// Takes in the instance's ports in one group, as ELB has just listed them.
     pub fn observe(&mut self, group: &str, seen: &[(Option<u16>, Health)], others_are_healthy: bool, now: Time) {
-        if !self.surveyed {
+        if !self.is_searched {
             self.searched.insert(Self::digest(group));
         }
         for entry in self.in_group(group).filter(|entry| seen.iter().all(|(port, _)| *port != entry.port)) {
-            entry.last &= entry.standing != Standing::Registered;
-            entry.standing = Standing::Gone;
+            entry.last &= entry.state != TargetState::Registered;
+            entry.state = TargetState::Gone;
         }
         for &(port, health) in seen {
             if self.in_group(group).all(|entry| entry.port != port) {
-                let standing = Standing::Gone;
-                self.targets.push(Entry { group: group.to_owned(), port, standing, foreign: true, last: false });
+                let state = TargetState::Gone;
+                self.entries.push(Entry { group: group.to_owned(), port, state, foreign: true, last: false });
             }
             for entry in self.in_group(group).filter(|entry| entry.port == port) {
                 if health != Health::Draining {
-                    entry.standing = Standing::Registered;
+                    entry.state = TargetState::Registered;
                     entry.foreign = false;
                     entry.last = health == Health::Healthy && !others_are_healthy;
-                } else if matches!(entry.standing, Standing::Registered | Standing::Gone) {
+                } else if matches!(entry.state, TargetState::Registered | TargetState::Gone) {
                     // Since when it drains is unknown, so it is watched from now on.
-                    entry.standing = Standing::DrainingUntil(now);
+                    entry.state = TargetState::DrainingUntil(now);
                 }
             }
         }
@@ -131,23 +132,23 @@ impl Ledger {
 
     pub fn learn_delay(&mut self, group: &str, delay: Duration) {
         for entry in self.in_group(group) {
-            if let Standing::Deregistered(at) = entry.standing {
-                entry.standing = Standing::DrainingUntil(at + delay);
+            if let TargetState::Deregistered(at) = entry.state {
+                entry.state = TargetState::DrainingUntil(at + delay);
             }
         }
     }
 
     /// The instance may have been registered since it was last looked for.
     pub fn search_again(&mut self) {
-        self.surveyed = false;
+        self.is_searched = false;
         self.searched.clear();
     }
 
     /// Adds what another pass found out.
     pub fn absorb(&mut self, other: &Self) {
-        self.surveyed |= other.surveyed;
+        self.is_searched |= other.is_searched;
         self.searched.extend(other.searched.iter().cloned());
-        if self.surveyed {
+        if self.is_searched {
             self.searched.clear();
         }
         self.remember(other);
@@ -155,19 +156,19 @@ impl Ledger {
 
     /// Of two ledgers of unknown age, the one that saw a target registered is believed. If it is wrong, that costs a read.
     pub fn doubt_gone(&mut self, other: &Self) {
-        for seen in other.targets.iter().filter(|entry| entry.standing == Standing::Registered) {
-            for entry in self.in_group(&seen.group).filter(|it| it.port == seen.port && it.standing == Standing::Gone) {
-                entry.standing = Standing::Registered;
+        for seen in other.entries.iter().filter(|entry| entry.state == TargetState::Registered) {
+            for entry in self.in_group(&seen.group).filter(|it| it.port == seen.port && it.state == TargetState::Gone) {
+                entry.state = TargetState::Registered;
             }
         }
     }
 
     /// Adds the targets of another ledger, so that none is forgotten when the instance comes back.
     pub fn remember(&mut self, other: &Self) {
-        for theirs in &other.targets {
-            match self.targets.iter_mut().find(|ours| ours.group == theirs.group && ours.port == theirs.port) {
+        for theirs in &other.entries {
+            match self.entries.iter_mut().find(|ours| ours.group == theirs.group && ours.port == theirs.port) {
                 Some(ours) => ours.foreign &= theirs.foreign,
-                None => self.targets.push(theirs.clone()),
+                None => self.entries.push(theirs.clone()),
             }
         }
     }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::model::names;
+use crate::model::time::Time;
 use crate::model::{Effect, Node, NodePatch, Taint};
-use crate::names;
-use crate::record::{Holder, Holding, Mark, Record, Stored};
-use crate::time::Time;
+use crate::stored::{Holder, Holding, Mark, Record, Stored};
 
 pub struct Draft<'a> {
     node: &'a Node,
@@ -145,7 +145,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(mut self) -> (NodePatch, Record) {
-        let is_deregistering = self.record.departure.drain.as_ref().is_some_and(crate::record::Drain::is_deregistering);
+        let is_deregistering = self.record.departure.drain.as_ref().is_some_and(crate::stored::Drain::is_deregistering);
         self.set_label(names::DEREGISTERING, is_deregistering.then_some("true"));
         if self.record != self.stored.record {
             self.set_annotation(self.stored.key, self.record.encode());

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::notice::is_default;
-use crate::time::Time;
+use super::is_default;
+use crate::model::time::Time;
 
 /// What the Node itself does not show of the writes to it and to its pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Pairs, check_key, check_value};
+use super::{Pairs, check_key, check_value};
 
 /// The empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::time::Time;
 use crate::model::{Address, Attachment, Budget, Group, HookSpec, Instance, InstanceId, Lifecycle, Pairs, Pod};
 use crate::ports::{Fault, Freshness, Refusal};
-use crate::time::Time;
 
 pub enum Fact<T> {
     Failed,

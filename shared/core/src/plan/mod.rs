@@ -1,21 +1,24 @@
 //! A plan, and the context in which planners make one. Nothing here has an effect.
 
+pub(crate) mod draft;
+pub(crate) mod facts;
+pub mod subject;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::digest;
-use crate::facts::{Admission, Fact, Facts, Limit, Need, Tried};
+use crate::model::digest;
+use crate::model::time::{Time, seconds};
 use crate::model::{
     Address, Attachment, Budget, Group, Hook, HookResult, HookSpec, Instance, Lifecycle, Node, NodePatch, Pairs, Pod,
 };
-use crate::notice::{Cause, Notice};
-use crate::pass::Role;
+use crate::plan::facts::{Admission, Fact, Facts, Limit, Need, Tried};
+use crate::plan::subject::Subject;
 use crate::ports::{Freshness, Power};
-use crate::record::Record;
 use crate::report::{Kind, Report};
 use crate::settings::Settings;
-use crate::subject::Subject;
-use crate::time::{Time, seconds};
+use crate::stored::Record;
+use crate::stored::notice::{Cause, Notice};
 
 /// Between looks at something that may change at any moment. A gate must open within 3 s.
 pub const POLL: Duration = seconds(2);
@@ -115,6 +118,15 @@ impl Plan {
     pub fn is_noted(&self, step: &Report) -> bool {
         self.notes.iter().any(|note| note.message == step.message)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Does the step that cannot wait, and leaves scans and lists to the follow-up.
+    Event,
+    FollowUp,
+    /// Also admits what is limited across the cluster.
+    Sweep,
 }
 
 /// What is the same for all plans of a round.

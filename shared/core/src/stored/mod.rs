@@ -1,0 +1,20 @@
+//! What outlives an invocation: the record on a Node, and the messages in the queue. Both are versioned formats.
+//!
+//! A field whose name has changed in the code keeps its stored name, which `rename` gives.
+
+mod departure;
+pub mod message;
+pub mod notice;
+mod record;
+mod targets;
+mod write_history;
+
+pub use departure::{Departure, Drain, Reason, Warning};
+pub use record::{Arrival, Fence, Finalizer, Holder, Holding, Mark, Record, Repair, RepairRun, RepairStep, Stored};
+pub use targets::{Entry, TargetState, Targets, group_name};
+pub use write_history::{WriteHistory, WriteNews};
+
+/// Whether a value can be left out of what is stored.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
