@@ -7,7 +7,7 @@ mod follow;
 mod output;
 mod preview;
 mod session;
-mod standing;
+mod words;
 
 use std::process::ExitCode;
 

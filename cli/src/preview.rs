@@ -18,20 +18,25 @@ pub struct Preview {
     pub waits: Vec<String>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
+    /// The same reports with their typed fields, for programs.
+    pub reports: Vec<Report>,
 }
 
 impl Preview {
     pub fn of<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Self {
         let mut preview = Self::default();
         for report in reports {
-            let (list, opening) = match (report.kind, report.level) {
-                (Kind::WouldWrite, _) => (&mut preview.would, "would "),
-                (Kind::Waiting, _) => (&mut preview.waits, "waiting for "),
-                (_, Level::Warning) => (&mut preview.warnings, ""),
-                (_, Level::Info) => (&mut preview.notes, ""),
+            let list = match (report.kind, report.level) {
+                (Kind::WouldWrite, _) => &mut preview.would,
+                (Kind::Waiting, _) => &mut preview.waits,
+                (_, Level::Warning) => &mut preview.warnings,
+                (_, Level::Info) => &mut preview.notes,
             };
-            let text = report.message.strip_prefix(opening).unwrap_or(&report.message).to_owned();
-            list.extend((!list.contains(&text)).then_some(text));
+            let text = report.item.as_ref().unwrap_or(&report.message);
+            if !list.contains(text) {
+                list.push(text.clone());
+                preview.reports.push(report.clone());
+            }
         }
         preview
     }

@@ -5,19 +5,20 @@ use usher_core::model::time::Time;
 use usher_core::model::{Instance, InstanceId, Node};
 use usher_core::report::Kind;
 use usher_core::stored::{Record, TargetState};
+use usher_core::workflow::status::{self, Status};
 
 use crate::arguments::Options;
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
 use crate::preview::{self, Preview};
 use crate::session::{Session, find};
-use crate::standing::{self, Standing, relative};
+use crate::words::relative;
 
 #[derive(Serialize)]
 struct Explanation<'a> {
     node: Option<&'a str>,
     instance: &'a InstanceId,
-    states: Vec<Standing>,
+    states: Vec<Status>,
     now: Vec<String>,
     #[serde(flatten)]
     preview: Preview,
@@ -39,10 +40,11 @@ pub async fn run(options: &Options, out: &Output, name: &str) -> Result<Exit, Fa
         Err(failure) => format!("the instance's state is unknown: {failure}"),
     }];
     now.extend(node.map_or_else(|| vec!["it has no Node".to_owned()], |node| node_facts(node, session.now())));
+    let known = instance.as_ref().ok().and_then(Option::as_ref);
     let explanation = Explanation {
         node: node.map(|node| node.name.as_str()),
         instance: &target.instance,
-        states: node.map(|node| standing::of(node, session.settings())).unwrap_or_default(),
+        states: node.map(|node| status::of(node, known, session.settings(), session.now())).unwrap_or_default(),
         now,
         preview: Preview::of(&reports),
     };
@@ -88,9 +90,9 @@ impl Explanation<'_> {
             let time = |word, time: Option<Time>| {
                 time.map(|time| format!(", {word} {time} ({})", relative(time, now))).unwrap_or_default()
             };
-            format!("{}{}{}", it.name(), time("since", it.since), time("deadline", it.deadline))
+            format!("{it}{}{}", time("since", it.since), time("deadline", it.deadline))
         });
-        let Preview { would, waits, warnings, notes } = &self.preview;
+        let Preview { would, waits, warnings, notes, .. } = &self.preview;
         out.section("Now", states.chain(self.now.iter().cloned()));
         out.section("The next pass would", would);
         if would.is_empty() {

@@ -7,6 +7,7 @@ use usher_core::model::time::seconds;
 use usher_core::model::{Instance, Node, NodePatch};
 use usher_core::report::Kind;
 use usher_core::stored::Record;
+use usher_core::workflow::is_repair_requested;
 
 use crate::arguments::{Manner, Options};
 use crate::exit::{Exit, Failure};
@@ -14,7 +15,6 @@ use crate::follow::{Outcome, Progress, about, unless_interrupted};
 use crate::output::Output;
 use crate::preview;
 use crate::session::{Session, Target, find};
-use crate::standing::is_repair_requested;
 
 const POLL: Duration = seconds(2);
 
@@ -87,8 +87,7 @@ async fn watch(session: &Session, progress: &Progress<'_>, node: &Node, sick: &I
         let Some(now) = session.node(&node.name).await?.filter(|now| now.instance == node.instance) else { break None };
         match Record::of(&now).record.repair_run() {
             Some(run) => {
-                let step = format!("{:?}", run.step).to_lowercase();
-                progress.say(about(node, Kind::RepairStep, format!("the repair is at its {step} step")));
+                progress.say(about(node, Kind::RepairStep, format!("the repair is at its {} step", run.step)));
             }
             None if is_repair_requested(&now) => {}
             None => break Some(now),

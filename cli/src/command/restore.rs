@@ -12,6 +12,8 @@ use usher_core::settings::Settings;
 use usher_core::stored::message::Message;
 use usher_core::stored::notice::Cause;
 use usher_core::stored::{Holder, Mark, Reason, Record};
+use usher_core::workflow::status::has_stray_taint;
+use usher_core::workflow::{gravest_cause, is_repair_requested};
 use usher_runtime::engine::Start;
 
 use crate::arguments::{Manner, Options};
@@ -19,7 +21,7 @@ use crate::exit::{Exit, Failure};
 use crate::follow::{Outcome, Progress, about, unless_interrupted};
 use crate::output::Output;
 use crate::session::{Session, Target, find};
-use crate::standing::{describe, has_stray_taint, is_repair_requested};
+use crate::words::describe;
 
 const POLL: Duration = seconds(3);
 const GOING_ON: &str = "It is safe to run the same command again.";
@@ -150,7 +152,7 @@ fn stays(node: &Node, settings: &Settings, is_spared: bool, was_stray: bool) -> 
 }
 
 fn reason(holder: Holder, record: &Record) -> String {
-    let cause = record.departure.gravest().map(|(reason, _)| reason);
+    let cause = gravest_cause(&record.departure).map(|(reason, _)| reason);
     match (holder, cause) {
         (Holder::Fence, _) => "the fence lifts only when the machine runs again and its old pods and volumes are gone",
         (Holder::Pool, _) => "pool_taints asks for it",

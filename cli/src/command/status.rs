@@ -3,25 +3,27 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use usher_core::model::InstanceId;
 use usher_core::model::time::Time;
-use usher_core::report::{Level, Report};
+use usher_core::model::{Instance, InstanceId, Node};
+use usher_core::ports::InstanceFilter;
+use usher_core::report::{Kind, Level, Report};
+use usher_core::workflow::status::{self, State, Status};
 
 use crate::arguments::Options;
 use crate::exit::{Exit, Failure};
 use crate::output::{Output, remark};
 use crate::preview::{self, Preview};
 use crate::session::Session;
-use crate::standing::{self, Standing, relative};
+use crate::words::relative;
 
-/// How a patch reads that changes only the labels by which we find a Node. Every Node is due one at first.
-const BOOKKEEPING: &str = "patch the Node: set label node-usher/";
+/// EC2 describes so many instances by id in one call.
+const IDS_LIMIT: usize = 200;
 
 #[derive(Serialize)]
 struct Row<'a> {
     node: Option<&'a str>,
     instance: &'a InstanceId,
-    states: Vec<Standing>,
+    states: Vec<Status>,
     #[serde(flatten)]
     preview: Preview,
 }
@@ -29,7 +31,8 @@ struct Row<'a> {
 pub async fn run(options: &Options, out: &Output) -> Result<Exit, Failure> {
     let session = Session::new(options, true)?;
     let nodes = session.connect(options).await?;
-    let reports = preview::sweep(&session).await?;
+    let (reports, arriving) = futures::join!(preview::sweep(&session), arriving_instances(&session, &nodes));
+    let reports = reports?;
 
     let mut by_subject: BTreeMap<(Option<&str>, &InstanceId), Vec<&Report>> = BTreeMap::new();
     for report in &reports {
@@ -42,7 +45,8 @@ pub async fn run(options: &Options, out: &Output) -> Result<Exit, Failure> {
         let Some(instance) = &node.instance else { continue };
         let name = Some(node.name.as_str());
         let preview = Preview::of(by_subject.remove(&(name, instance)).unwrap_or_default());
-        rows.push(Row { node: name, instance, states: standing::of(node, session.settings()), preview });
+        let states = status::of(node, arriving.get(instance), session.settings(), session.now());
+        rows.push(Row { node: name, instance, states, preview });
     }
     for ((node, instance), reports) in by_subject {
         rows.push(Row { node, instance, states: Vec::new(), preview: Preview::of(reports) });
@@ -65,9 +69,26 @@ pub async fn run(options: &Options, out: &Output) -> Result<Exit, Failure> {
     Ok(Exit::of_reports(&reports))
 }
 
+/// An arrival's timeout counts from its instance's latest start. If EC2 fails, the dry sweep reports that.
+async fn arriving_instances(session: &Session, nodes: &[Node]) -> BTreeMap<InstanceId, Instance> {
+    let is_arriving = |node: &&Node| {
+        let states = status::of(node, None, session.settings(), session.now());
+        states.iter().any(|it| matches!(it.state, State::Arriving | State::AddressLost))
+    };
+    let ids: Vec<InstanceId> = nodes.iter().filter(is_arriving).filter_map(|node| node.instance.clone()).collect();
+    let mut found = BTreeMap::new();
+    for ids in ids.chunks(IDS_LIMIT) {
+        let Ok(instances) = session.instances(InstanceFilter::Ids(ids)).await else { break };
+        found.extend(instances.into_iter().map(|instance| (instance.id.clone(), instance)));
+    }
+    found
+}
+
 impl Row<'_> {
+    /// Leaves out the labels by which we find a Node, since every Node is due those at first.
     fn writes(&self) -> impl Iterator<Item = &String> {
-        self.preview.would.iter().filter(|write| !write.starts_with(BOOKKEEPING))
+        let writes = self.preview.reports.iter().filter(|it| it.kind == Kind::WouldWrite && !it.is_bookkeeping);
+        writes.filter_map(|report| report.item.as_ref())
     }
 
     fn is_notable(&self) -> bool {
@@ -76,7 +97,7 @@ impl Row<'_> {
     }
 
     fn cells(&self, now: Time) -> [Vec<String>; 6] {
-        let times = |pick: fn(&Standing) -> Option<Time>| {
+        let times = |pick: fn(&Status) -> Option<Time>| {
             self.states.iter().map(|it| pick(it).map_or_else(|| "-".to_owned(), |time| relative(time, now))).collect()
         };
         let waits = (self.writes().map(|write| format!("the next pass, to {write}")))
@@ -85,7 +106,7 @@ impl Row<'_> {
         [
             self.node.map(str::to_owned).into_iter().collect(),
             vec![self.instance.to_string()],
-            self.states.iter().map(Standing::name).collect(),
+            self.states.iter().map(Status::to_string).collect(),
             times(|it| it.since),
             times(|it| it.deadline),
             waits.collect(),

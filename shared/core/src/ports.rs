@@ -24,9 +24,9 @@ pub enum Fault {
     Denied,
     /// The request was understood and refused.
     Rejected,
-    /// No answer in time. A write may have taken effect.
+    /// No answer came in time. A write may have taken effect.
     Timeout,
-    /// Anything else. A write may have taken effect.
+    /// The call failed in any other way. A write may have taken effect.
     Unavailable,
     /// The pass had no time left, or had given up on the service.
     NotTried,
@@ -60,7 +60,7 @@ pub struct Page<T> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Freshness {
-    /// From the API server's cache: quick, safe before a conditional patch, and no proof of absence.
+    /// The API server's cache answers. That is quick, and safe before a conditional patch, but no proof of absence.
     Cached,
     Consistent,
 }
@@ -85,11 +85,11 @@ pub enum Eviction {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
     Budget(String),
-    /// An admission webhook or policy.
+    /// An admission webhook or policy has refused.
     Admission(String),
 }
 
-/// The Lease by which passes take turns at the load-balancer step.
+/// Our Lease, which one pass at a time holds for the load-balancer step.
 #[derive(Clone, Debug, Default)]
 pub struct Lease {
     pub taken_until: Option<Time>,
@@ -100,31 +100,31 @@ pub struct Lease {
 pub trait Cluster {
     async fn node(&self, name: &str) -> Answer<Option<Node>>;
     async fn nodes(&self, selector: &Selector, freshness: Freshness, page: Option<String>) -> Answer<Page<Node>>;
-    /// From the cache: the name of each Node that has the label, and the label's value.
+    /// Lists, from the cache, the name of each Node that has the label, and the label's value.
     async fn node_labels(&self, key: &str) -> Answer<Vec<(String, String)>>;
     async fn patch_node(&self, name: &str, patch: &NodePatch) -> Answer<Node>;
-    /// When the Node's kubelet last renewed its Lease.
+    /// Says when the Node's kubelet last renewed its Lease.
     async fn kubelet_heartbeat(&self, node: &str) -> Answer<Option<Time>>;
     async fn pods_on(&self, node: &str, freshness: Freshness) -> Answer<Vec<Pod>>;
-    /// Only the pod with this UID.
+    /// Evicts only the pod with this UID.
     async fn evict(&self, pod: &Pod, grace: Grace) -> Answer<Eviction>;
-    /// Only the pod with this UID, and with a grace period of at least a second.
+    /// Deletes only the pod with this UID, and with a grace period of at least a second.
     async fn delete_pod(&self, pod: &Pod) -> Answer<()>;
     async fn budgets(&self, namespace: &str) -> Answer<Vec<Budget>>;
     async fn attachments(&self, page: Option<String>) -> Answer<Page<Attachment>>;
     async fn volume_of_claim(&self, namespace: &str, claim: &str) -> Answer<Option<String>>;
-    /// The `34` of 1.34.
+    /// Gives the API server's minor version, which is 34 for 1.34.
     async fn minor_version(&self) -> Answer<u32>;
     async fn lease(&self) -> Answer<Lease>;
-    /// Conditional on the resource version, and returns the new one.
-    async fn set_lease(&self, turn: &Lease, now: Time) -> Answer<String>;
+    /// Writes the Lease if it still has its resource version, and returns the new one.
+    async fn set_lease(&self, lease: &Lease, now: Time) -> Answer<String>;
 }
 
 #[derive(Clone, Copy)]
 pub enum InstanceFilter<'a> {
-    /// At most 200. Unknown ones are left out of the answer.
+    /// This takes at most 200 ids. Unknown ones are left out of the answer.
     Ids(&'a [InstanceId]),
-    /// Those with any cluster tag that could name this cluster. Other clusters' may be among them.
+    /// This takes instances with any tag that could name the cluster, so other clusters' may be among them.
     Cluster(&'a str),
 }
 
@@ -139,7 +139,7 @@ pub enum Power {
 #[async_trait(?Send)]
 pub trait Cloud {
     async fn instances(&self, filter: InstanceFilter<'_>, page: Option<String>) -> Answer<Page<Instance>>;
-    /// Whether each of at most 100 instances passes its status checks.
+    /// Says whether each of at most 100 instances passes its status checks.
     async fn status_checks(&self, instances: &[InstanceId]) -> Answer<BTreeMap<InstanceId, bool>>;
     async fn maintenance(&self, page: Option<String>) -> Answer<Page<Maintenance>>;
     async fn power(&self, instance: &InstanceId, power: Power) -> Answer<()>;
@@ -148,18 +148,18 @@ pub trait Cloud {
     /// Never takes the address from a holder: that is a [`Fault::Conflict`].
     async fn associate(&self, allocation: &str, interface: &str) -> Answer<()>;
 
-    /// The ARNs of the target groups that hold instances.
+    /// Lists the ARNs of the target groups that hold instances.
     async fn target_groups(&self, page: Option<String>) -> Answer<Page<String>>;
-    /// Of at most 20 groups.
+    /// Reads the tags of at most 20 groups.
     async fn target_group_tags(&self, groups: &[String]) -> Answer<BTreeMap<String, Pairs>>;
     async fn deregistration_delay(&self, group: &str) -> Answer<Duration>;
     async fn targets(&self, group: &str) -> Answer<Vec<TargetHealth>>;
     async fn deregister(&self, group: &str, targets: &[Target]) -> Answer<()>;
     async fn register(&self, group: &str, targets: &[Target]) -> Answer<()>;
 
-    /// At most 50. Unknown ones are left out of the answer.
+    /// Describes at most 50 Auto Scaling groups. Unknown ones are left out of the answer.
     async fn groups(&self, names: &[String], page: Option<String>) -> Answer<Page<Group>>;
-    /// Of at most 50 instances. Those in no group are left out of the answer.
+    /// Reads the states of at most 50 instances. Those in no group are left out of the answer.
     async fn lifecycles(&self, instances: &[InstanceId]) -> Answer<BTreeMap<InstanceId, Lifecycle>>;
     async fn hooks(&self, group: &str) -> Answer<Vec<HookSpec>>;
     /// An action that has ended is [`Fault::Missing`].
@@ -176,7 +176,7 @@ pub trait Queue {
 
 #[async_trait(?Send)]
 pub trait Clock {
-    /// The wall clock, which keeps running while the process is frozen.
+    /// Reads the wall clock, which keeps running while the process is frozen.
     fn now(&self) -> Time;
     async fn sleep(&self, duration: Duration);
 }

@@ -1,15 +1,17 @@
 //! What a pass did, waits for, or warns of. Responses, logs, Events, metrics and notifications are made from these.
 
-use std::fmt;
+use std::time::Duration;
 
 use serde::Serialize;
 
-use crate::model::InstanceId;
+use crate::model::time::Time;
+use crate::model::{InstanceId, Pod};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Kind {
-    // Steps.
+    // These are steps that have been taken.
     Adopted,
     AddressAssociated,
     GateOpened,
@@ -28,7 +30,7 @@ pub enum Kind {
     Repaired,
     PoolTaints,
 
-    // What goes on.
+    // These say how things stand.
     Waiting,
     SlowWrite,
     LastTarget,
@@ -39,7 +41,7 @@ pub enum Kind {
     FreeAddresses,
     Swept,
 
-    // Warnings: this one and all that follow.
+    // This one and all that follow are warnings.
     CallFailed,
     BadMessage,
     Expired,
@@ -78,18 +80,6 @@ pub enum Level {
     Warning,
 }
 
-impl Kind {
-    pub fn level(self) -> Level {
-        if self >= Self::CallFailed { Level::Warning } else { Level::Info }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
     TimeToMark,
@@ -97,10 +87,11 @@ pub enum Metric {
     DrainTime,
     DeadlineMargin,
     PodsLeftAtDeadline,
-    /// Of the pool at this place in the settings.
+    /// The number is the position of the address pool in the settings.
     FreeAddresses(usize),
 }
 
+/// `message` is for people. A program reads the other fields.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     pub kind: Kind,
@@ -114,37 +105,87 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event_id: Option<String>,
     pub message: String,
-    /// A step, or a condition seen for the first time: worth an Event. Other reports come again on each pass.
+    #[serde(flatten)]
+    pub details: Details,
+    /// The words after "waiting for" or "would", for a list that has those as its heading.
+    #[serde(skip)]
+    pub item: Option<String>,
+    /// The report is of a patch that changes only the labels by which Nodes are found.
+    #[serde(skip)]
+    pub is_bookkeeping: bool,
+    /// A step is news, and so is a condition that is seen for the first time. Only news becomes an Event.
     #[serde(skip)]
     pub news: bool,
     #[serde(skip)]
     pub measures: Vec<(Metric, f64)>,
 }
 
+/// What a report is about, besides its node. The lists are whole, although a message names only the first few.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Details {
+    /// Each is `namespace/name`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<String>,
+    /// Each is `namespace/name`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<String>,
+    /// Each is an ARN.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub target_groups: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Time>,
+}
+
 impl Report {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
         Self {
             kind,
-            level: kind.level(),
+            level: if kind >= Kind::CallFailed { Level::Warning } else { Level::Info },
             instance: None,
             node: None,
             node_uid: None,
             event_id: None,
             message: message.into(),
+            details: Details::default(),
+            item: None,
+            is_bookkeeping: false,
             news: false,
             measures: Vec::new(),
         }
+    }
+
+    pub fn waiting_for(what: String) -> Self {
+        let report = Self::new(Kind::Waiting, format!("waiting for {what}"));
+        Self { item: Some(what), ..report }
+    }
+
+    /// Reports a write that a dry run leaves out.
+    pub fn would(write: String) -> Self {
+        let report = Self::new(Kind::WouldWrite, format!("would {write}"));
+        Self { item: Some(write), ..report }
     }
 
     pub fn says_the_same(&self, other: &Self) -> bool {
         (self.kind, &self.instance, &self.message) == (other.kind, &other.instance, &other.message)
     }
 
-    pub(crate) fn news(self) -> Self {
-        Self { news: true, ..self }
+    pub(crate) fn pods<'a>(&mut self, pods: impl IntoIterator<Item = &'a &'a Pod>) -> &mut Self {
+        self.details.pods.extend(pods.into_iter().map(ToString::to_string));
+        self
     }
 
-    pub(crate) fn time(&mut self, metric: Metric, duration: std::time::Duration) {
+    pub(crate) fn target_groups<'a>(&mut self, groups: impl IntoIterator<Item = &'a String>) {
+        self.details.target_groups.extend(groups.into_iter().cloned());
+        self.details.target_groups.sort();
+        self.details.target_groups.dedup();
+    }
+
+    pub(crate) fn deadline(&mut self, deadline: impl Into<Option<Time>>) -> &mut Self {
+        self.details.deadline = deadline.into();
+        self
+    }
+
+    pub(crate) fn time(&mut self, metric: Metric, duration: Duration) {
         self.measures.push((metric, duration.as_secs_f64()));
     }
 

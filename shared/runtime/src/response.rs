@@ -7,6 +7,8 @@ use crate::engine::Finish;
 
 /// Lambda takes 6 MB, and a person reads far less. The logs have all.
 const REPORTS_LIMIT: usize = 500;
+/// The reports of a response name at most so many pods, budgets and target groups. Each name is under 320 bytes.
+const NAMES_LIMIT: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -39,8 +41,13 @@ impl Response {
     pub fn add(&mut self, reports: &[Report]) {
         let is_wait = |report: &Report| matches!(report.kind, Kind::Waiting | Kind::SlowWrite);
         self.reports.retain(|old| !is_wait(old) || reports.iter().all(|new| new.instance != old.instance));
+        let names =
+            |Report { details, .. }: &Report| details.pods.len() + details.budgets.len() + details.target_groups.len();
+        let mut named: usize = self.reports.iter().map(names).sum();
         for new in reports {
-            if self.reports.len() < REPORTS_LIMIT && !self.reports.iter().any(|old| old.says_the_same(new)) {
+            let has_room = self.reports.len() < REPORTS_LIMIT && named + names(new) <= NAMES_LIMIT;
+            if has_room && !self.reports.iter().any(|old| old.says_the_same(new)) {
+                named += names(new);
                 self.reports.push(new.clone());
             }
         }

@@ -17,7 +17,7 @@ pub struct QueueRecord {
     pub body: String,
 }
 
-/// The messages of an SQS batch, or `None` if the payload is something else.
+/// Gives the messages of an SQS batch, or `None` if the payload is something else.
 pub fn queue_records(payload: &Value) -> Result<Option<Vec<QueueRecord>>, EventError> {
     match payload.get("Records") {
         Some(records) if records.get(0).is_none_or(|first| first.get("Sns").is_none()) => fields(records, "Records"),

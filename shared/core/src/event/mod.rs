@@ -40,9 +40,9 @@ pub enum EventError {
 #[derive(Debug, Default, PartialEq)]
 pub struct Reading {
     pub work: Message,
-    /// It is the schedule's.
+    /// The payload is the schedule's event.
     pub sweep: bool,
-    /// Why it, or a part of it, is not our business.
+    /// Why the payload, or a part of it, is not our business.
     pub ignored: Vec<String>,
 }
 

@@ -1,6 +1,6 @@
 use super::InstanceId;
 
-/// An instance may be in one group on several ports.
+/// An instance's place in a target group. It may be in one group on several ports.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
     pub instance: InstanceId,
@@ -10,9 +10,9 @@ pub struct Target {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Health {
     Healthy,
-    /// Registered, in any other state: `initial`, `unhealthy`, `unhealthy.draining`, `unavailable`, `unused`.
+    /// The target is registered, and in any other state, such as `initial`, `unhealthy` or `unused`.
     Other,
-    /// Deregistered, and within the group's delay.
+    /// The target is deregistered, and the group's delay has not run out.
     Draining,
 }
 
@@ -20,4 +20,14 @@ pub enum Health {
 pub struct TargetHealth {
     pub target: Target,
     pub health: Health,
+}
+
+/// Takes the name out of an ARN that ends in `targetgroup/NAME/ID`.
+pub fn group_name(arn: &str) -> &str {
+    arn.split('/').nth(1).unwrap_or(arn)
+}
+
+/// Names a target by its group and port, as in `web:443`.
+pub fn target_label(group: &str, port: Option<u16>) -> String {
+    port.map_or_else(|| group_name(group).to_owned(), |port| format!("{}:{port}", group_name(group)))
 }

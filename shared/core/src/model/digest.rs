@@ -14,7 +14,7 @@ pub fn of(parts: &[&str]) -> u64 {
     hasher.finish()
 }
 
-/// 48 bits as text: two of 3,000 target groups, the most an account has by default, collide once in 60 million.
+/// Gives 48 bits as text. Among 3,000 target groups, an account's default limit, two collide once in 60 million.
 pub fn short(parts: &[&str]) -> String {
     format!("{:012x}", of(parts) >> 16)
 }

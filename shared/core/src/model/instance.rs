@@ -72,7 +72,7 @@ impl InstanceState {
         matches!(self, Self::Stopped | Self::Terminated)
     }
 
-    /// It will never run again.
+    /// Whether the instance will never run again.
     pub fn is_final(self) -> bool {
         matches!(self, Self::ShuttingDown | Self::Terminated)
     }
@@ -83,25 +83,25 @@ pub struct Instance {
     pub id: InstanceId,
     pub state: InstanceState,
     pub hibernated: bool,
-    /// EC2 has stopped or hibernated it to take back its spot capacity.
+    /// EC2 has stopped or hibernated the instance to take back its spot capacity.
     pub reclaimed: bool,
     pub zone: String,
-    /// The latest start: EC2 renews it when a stopped instance starts.
+    /// When the instance last started. EC2 renews this when a stopped instance starts.
     pub launched: Time,
-    /// Empty once the instance is terminated.
+    /// This is empty once the instance is terminated.
     pub private_dns_name: String,
     pub private_ip: Option<String>,
     pub primary_interface: Option<String>,
-    /// On-demand with an EBS root volume, so it can be stopped and started at will.
+    /// The instance is on-demand and has an EBS root volume, so it can be stopped and started at will.
     pub stoppable: bool,
     pub tags: Pairs,
 }
 
-/// Tags whose value is a cluster's name.
+/// The value of each of these tags is a cluster's name.
 pub const CLUSTER_NAME_TAGS: [&str; 4] =
     ["KubernetesCluster", "eks:cluster-name", "eks:eks-cluster-name", "aws:eks:cluster-name"];
 
-/// The tag whose key holds a cluster's name, with any value.
+/// Gives the tag whose key holds a cluster's name. Its value does not matter.
 pub fn cluster_tag(cluster: &str) -> String {
     format!("kubernetes.io/cluster/{cluster}")
 }
@@ -116,7 +116,7 @@ impl Instance {
         names_cluster(&self.tags, cluster)
     }
 
-    /// What its Node is usually called.
+    /// Gives the names that the instance's Node usually has.
     pub fn likely_node_names(&self) -> impl Iterator<Item = &str> {
         let short_name = self.private_dns_name.split('.').next().unwrap_or_default();
         [self.private_dns_name.as_str(), short_name, self.id.as_str()].into_iter().filter(|name| !name.is_empty())
@@ -142,7 +142,7 @@ pub struct Address {
     pub allocation: String,
     pub ip: String,
     pub instance: Option<InstanceId>,
-    /// Set for any association, also one with a NAT gateway or a detached interface.
+    /// This is set for any association, also one with a NAT gateway or a detached interface.
     pub interface: Option<String>,
     pub tags: Pairs,
 }

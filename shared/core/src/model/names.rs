@@ -1,7 +1,7 @@
 //! The keys that node-usher writes on a Node, and those of its neighbours that it reads.
 
 pub const STATE: &str = "node-usher/state";
-/// Where our record goes while [`STATE`] holds something that this release cannot read and must keep.
+/// Our record goes here while [`STATE`] holds something that this release cannot read and must keep.
 pub const SPARE_STATE: &str = "node-usher/state-v1";
 pub const IGNORE: &str = "node-usher/ignore";
 pub const REPAIR: &str = "node-usher/repair";
@@ -9,10 +9,12 @@ pub const REPAIR: &str = "node-usher/repair";
 pub const EVICT: &str = "node-usher/evict";
 
 pub const INSTANCE_ID: &str = "node-usher/instance-id";
-/// On Nodes that the load-balancer step serves.
+/// This label is on the Nodes that the load-balancer step serves.
 pub const DEREGISTERING: &str = "node-usher/deregistering";
-/// On Nodes whose Elastic IP matters: the address, or [`NO_ADDRESS_VALUE`].
+/// This label is on Nodes whose Elastic IP matters. Its value is the address, or [`NO_ADDRESS_VALUE`].
 pub const ADDRESS: &str = "node-usher/address";
+/// These labels only help to find Nodes, and change nothing about them.
+pub const INDEXES: [&str; 3] = [INSTANCE_ID, DEREGISTERING, ADDRESS];
 pub const NO_ADDRESS_VALUE: &str = "none";
 /// These three hold a time in seconds since 1970. No kubelet can set a label with their prefix.
 /// Warnings up to this time have been called off by hand.
@@ -23,20 +25,20 @@ pub const RESTORED_WINDOW: &str = "node-restriction.kubernetes.io/node-usher-res
 pub const HIBERNATION: &str = "node-restriction.kubernetes.io/node-usher-hibernation";
 pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-/// Keeps the Node of a terminated instance until its volumes are detached.
+/// This finalizer keeps the Node of a terminated instance until its volumes are detached.
 pub const FINALIZER: &str = "node-usher/volumes";
 
 pub const DISRUPTED: &str = "node-usher/disrupted";
-/// Shuts a pool member that lost its address, where no gate waits for one.
+/// This taint shuts a pool member that lost its address, where no gate waits for one.
 pub const NO_ADDRESS: &str = "node-usher/no-address";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub const UNSCHEDULABLE: &str = "node.kubernetes.io/unschedulable";
 
-/// Karpenter 1.0 and later, Karpenter before that, and cluster-autoscaler.
+/// These are the taints of Karpenter 1.0 and later, of Karpenter before that, and of cluster-autoscaler.
 pub const OTHER_DRAINERS: [&str; 3] =
     ["karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler"];
 pub const KARPENTER_UNREGISTERED: &str = "karpenter.sh/unregistered";
-/// As Node labels and as instance tags.
+/// Karpenter uses these keys both as Node labels and as instance tags.
 pub const KARPENTER_OWNED: [&str; 2] = ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"];
-/// The `key:effect` pairs that Cluster API propagates.
+/// This annotation lists the `key:effect` pairs that Cluster API propagates.
 pub const CLUSTER_API_TAINTS: &str = "cluster.x-k8s.io/taints-from-machine";

@@ -9,10 +9,10 @@ pub struct Node {
     pub uid: String,
     pub resource_version: String,
     pub created: Time,
-    /// It has been deleted, and only finalizers keep it.
+    /// The Node has been deleted, and only finalizers keep it.
     pub is_being_deleted: bool,
     pub provider_id: String,
-    /// From `spec.providerID`, the only link between a Node and an instance that is trusted.
+    /// This comes from `spec.providerID`, the only link between a Node and an instance that is trusted.
     pub instance: Option<InstanceId>,
     pub labels: Pairs,
     pub annotations: Pairs,
@@ -22,7 +22,7 @@ pub struct Node {
     pub readiness: Readiness,
     pub internal_ips: Vec<String>,
     pub external_ips: Vec<String>,
-    /// Its status lists attached volumes.
+    /// The Node's status lists attached volumes.
     pub has_volumes: bool,
 }
 
@@ -37,7 +37,7 @@ pub struct Readiness {
 }
 
 impl Node {
-    /// The Nodes that claim each instance. Those that claim none are left out.
+    /// Groups Nodes by the instance that they claim. Those that claim none are left out.
     pub fn by_instance(nodes: Vec<Self>) -> BTreeMap<InstanceId, Vec<Self>> {
         let mut claims: BTreeMap<InstanceId, Vec<Self>> = BTreeMap::new();
         for node in nodes {
@@ -48,7 +48,7 @@ impl Node {
         claims
     }
 
-    /// It names no instance, but has this one's name or address. That is enough for a warning, and for nothing else.
+    /// Whether the Node names no instance, but has this one's name or address. That is enough only for a warning.
     pub fn seems_to_run_on(&self, instance: &Instance) -> bool {
         self.instance.is_none()
             && (instance.likely_node_names().any(|name| name == self.name)
@@ -98,7 +98,7 @@ impl NodePatch {
             && self.unschedulable.is_none()
     }
 
-    /// What it would change on `node`, in words.
+    /// Says in words what the patch would change on `node`.
     pub fn describe(&self, node: &Node) -> String {
         let mut parts = Vec::new();
         parts.extend(self.unschedulable.map(|cordon| if cordon { "cordon" } else { "uncordon" }.to_owned()));

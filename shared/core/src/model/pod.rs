@@ -10,7 +10,7 @@ pub enum PodOwner {
     #[default]
     Workload,
     DaemonSet(String),
-    /// A static pod's image in the API.
+    /// The pod is a static pod's image in the API.
     Mirror,
 }
 
@@ -22,19 +22,19 @@ pub struct Pod {
     pub uid: String,
     pub created: Time,
     pub owner: PodOwner,
-    /// It has an owner, and was created with its `nodeName`, so its successor needs no scheduler either.
+    /// The pod has an owner, and was created with its `nodeName`, so its successor needs no scheduler either.
     pub is_pinned: bool,
     pub labels: Pairs,
     pub grace: Duration,
     /// When its grace period ends, once it is terminating.
     pub deletion: Option<Time>,
-    /// It has been deleted with a grace period of 0, and only finalizers keep it.
+    /// The pod has been deleted with a grace period of 0, and only finalizers keep it.
     pub has_no_grace_left: bool,
     pub ready: bool,
     pub finished: bool,
-    /// Of priority `system-cluster-critical` or above.
+    /// The pod's priority is `system-cluster-critical` or above.
     pub critical: bool,
-    /// It has `node-usher/evict: "false"`.
+    /// The pod has `node-usher/evict: "false"`.
     pub asks_to_stay: bool,
     /// Until when an autoscaler's annotation, such as `do-not-disrupt`, asks not to disturb it.
     pub protected_until: Option<Time>,
@@ -49,12 +49,12 @@ impl Pod {
         self.owner == PodOwner::Workload && !self.finished
     }
 
-    /// A drain that began now would have to evict it.
+    /// Whether a drain that began now would have to evict the pod.
     pub fn awaits_eviction(&self) -> bool {
         self.is_movable() && !self.asks_to_stay && self.deletion.is_none()
     }
 
-    /// Without a time limit.
+    /// Whether the pod tolerates the taint with no time limit.
     pub fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.covers(taint))
     }

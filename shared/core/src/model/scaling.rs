@@ -12,26 +12,31 @@ pub struct Group {
     pub name: String,
     pub max_size: u32,
     pub tags: Pairs,
-    /// Without those in its warm pool.
+    /// The group's instances, without those in its warm pool.
     pub members: BTreeMap<InstanceId, Lifecycle>,
 }
 
 /// Where an instance stands in its group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lifecycle {
-    /// In service, or on its way there.
+    /// The instance is in service, or on its way there.
     Serving,
-    /// Held by a launch hook, on its way into service.
+    /// A launch hook holds the instance on its way into service.
     LaunchWait,
-    /// Held by a hook, on its way into the warm pool.
+    /// A hook holds the instance on its way into the warm pool.
     WarmWait,
     Warm,
     TerminateWait,
-    /// Terminating, detaching or on standby.
+    /// The instance is terminating, detaching or on standby.
     Leaving,
 }
 
 impl Lifecycle {
+    /// Whether a hook holds the instance.
+    pub fn is_held(self) -> bool {
+        matches!(self, Self::LaunchWait | Self::WarmWait | Self::TerminateWait)
+    }
+
     pub fn from_state(state: &str) -> Self {
         match state {
             "Pending:Wait" => Self::LaunchWait,
@@ -65,7 +70,7 @@ pub struct HookSpec {
 pub struct Hook {
     pub group: String,
     pub name: String,
-    /// Only events carry it. Without it, the instance id names the action.
+    /// Only events carry the token. Without it, the instance id names the action.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
     /// The instance is bound for a warm pool.

@@ -1,31 +1,21 @@
 use std::fmt;
-use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, Display, EnumString,
+)]
+#[strum(parse_err_ty = String, parse_err_fn = not_an_effect)]
 pub enum Effect {
     PreferNoSchedule,
     NoSchedule,
     NoExecute,
 }
 
-impl FromStr for Effect {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        [Self::NoSchedule, Self::PreferNoSchedule, Self::NoExecute]
-            .into_iter()
-            .find(|effect| effect.to_string() == text)
-            .ok_or_else(|| format!("`{text}` is not NoSchedule, PreferNoSchedule or NoExecute"))
-    }
-}
-
-impl fmt::Display for Effect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
+fn not_an_effect(text: &str) -> String {
+    format!("`{text}` is not NoSchedule, PreferNoSchedule or NoExecute")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +23,7 @@ pub struct Taint {
     pub key: String,
     pub value: String,
     pub effect: Effect,
-    /// Kept as read, since the list is written whole.
+    /// The taint's `timeAdded` is kept as it was read, since the list of taints is written whole.
     pub added: Option<String>,
 }
 
@@ -66,7 +56,7 @@ fn is_name(text: &str) -> bool {
     text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
-/// Kubernetes' rule for the key of a taint or a label.
+/// Applies Kubernetes' rule for the key of a taint or a label.
 pub fn check_key(key: &str) -> Result<(), String> {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
     let is_dns_label = |part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
@@ -76,7 +66,7 @@ pub fn check_key(key: &str) -> Result<(), String> {
     if is_name(name) { Ok(()) } else { Err(format!("`{key}` is not a valid key: its name must be {NAME_RULE}")) }
 }
 
-/// Kubernetes' rule for the value of a taint or a label.
+/// Applies Kubernetes' rule for the value of a taint or a label.
 pub fn check_value(value: &str) -> Result<(), String> {
     if value.is_empty() || is_name(value) {
         Ok(())

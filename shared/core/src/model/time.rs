@@ -19,13 +19,13 @@ pub const fn minutes(count: u64) -> Duration {
     Duration::from_secs(count * 60)
 }
 
-/// A duration as people write it, to the second.
+/// Writes a duration as people do, to the second.
 pub fn human(duration: Duration) -> impl fmt::Display {
     humantime::format_duration(seconds(duration.as_secs()))
 }
 
 impl Time {
-    /// Later than any other time.
+    /// This is later than any other time.
     pub const NEVER: Self = Self(Timestamp::MAX);
 
     pub fn from_millis(millis: i64) -> Self {
@@ -40,7 +40,7 @@ impl Time {
         Self::from_millis(self.millis() / 1000 * 1000)
     }
 
-    /// How long after `earlier` this is; zero if it is not.
+    /// Says how long after `earlier` this time is, or gives zero if it is not after it.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::try_from(self.0.duration_since(earlier.0)).unwrap_or_default()
     }

@@ -9,7 +9,7 @@ use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
-/// It needs no runtime: the calls advance for as long as [`Background::beside`] is awaited, and end with this value.
+/// This needs no runtime: the calls advance for as long as [`Background::beside`] is awaited, and end with this value.
 pub struct Background<'a, T> {
     running: RefCell<FuturesUnordered<LocalBoxFuture<'a, T>>>,
     results: RefCell<Vec<T>>,
@@ -51,7 +51,7 @@ impl<'a, T> Background<'a, T> {
         self.results.take()
     }
 
-    /// No call runs, and no result is left to take.
+    /// Whether no call runs, and no result is left to take.
     pub fn is_idle(&self) -> bool {
         self.running.borrow().is_empty() && self.results.borrow().is_empty()
     }

@@ -14,16 +14,16 @@ use crate::report::{Kind, Report};
 
 /// A spot warning that meets a silent server must be tried again within 5 s.
 pub const CALL_LIMIT: Duration = seconds(3);
-/// For a page of hundreds of Nodes or instances.
+/// The time limit for a page of hundreds of Nodes or instances.
 const PAGE_LIMIT: Duration = seconds(10);
-/// Before each further try of a page.
+/// The pause before each further try of a page.
 const PAGE_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
-/// Calls in flight at once. Ten passes run side by side, and more would queue in the API server until they time out.
+/// So many calls are in flight at once. Ten passes run side by side, and more would time out in the API server's queue.
 pub const WIDTH: usize = 16;
-/// Distinct failures that one pass reports.
+/// One pass reports at most so many distinct failures.
 const FAILURES_LIMIT: usize = 20;
 
-/// Calls that fail together.
+/// A service stands for calls that are likely to fail together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Service {
     Cluster,
@@ -129,7 +129,7 @@ impl<'a> Calls<'a> {
         answer.inspect_err(|error| self.report(what, error))
     }
 
-    /// Waits out AWS's throttling, until `until`. The limits are shared by the account, so they are met in normal running.
+    /// Waits out AWS's throttling, until `until`. The whole account shares the limits, so to meet them is normal.
     pub async fn paced<T>(
         &self,
         service: Service,

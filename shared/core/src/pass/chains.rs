@@ -8,18 +8,17 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::model::InstanceId;
-use crate::model::digest;
 use crate::model::time::{Time, minutes};
+use crate::model::{InstanceId, digest};
 use crate::stored::message::Message;
 use crate::stored::notice::Notice;
 
-/// Longer than the longest delay of a message.
+/// This is longer than the longest delay of a message.
 const KEPT_FOR: Duration = minutes(1);
 /// How far the clocks of two processes may differ.
 const CLOCK_SKEW: Duration = Duration::from_millis(250);
 
-/// For each notice that this process has taken up: the latest time at which a message of a second chain was queued.
+/// For each notice that this process has taken up, this holds the latest time at which a second chain was queued.
 #[derive(Default)]
 pub(super) struct Chains(RefCell<BTreeMap<(InstanceId, u64), Time>>);
 

@@ -2,19 +2,14 @@
 //! warning after another lists the Nodes' names once, and from then on finds them by name.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::Pass;
 use super::calls::Service;
 use super::memory::KEPT_FOR;
-use crate::model::InstanceId;
-use crate::model::names;
-use crate::model::time::{Time, seconds};
-
-/// So many lookups within [`WINDOW`] are a storm, and have cost the API server about as much as the list does.
-const LOOKUPS: usize = 16;
-const WINDOW: Duration = seconds(10);
+use super::read::Reader;
+use crate::model::time::Time;
+use crate::model::{InstanceId, names};
+use crate::plan::load::Lookups;
 
 /// The Nodes that are labelled with each instance. Like the label, it is a hint that `providerID` must confirm.
 #[derive(Default)]
@@ -22,7 +17,7 @@ pub(super) struct Directory(RefCell<State>);
 
 #[derive(Default)]
 struct State {
-    latest_lookups: VecDeque<Time>,
+    lookups: Lookups,
     expires: Time,
     names: BTreeMap<InstanceId, BTreeSet<String>>,
 }
@@ -32,31 +27,21 @@ impl Directory {
         let state = self.0.borrow();
         state.names.get(instance).filter(|_| now < state.expires).cloned().unwrap_or_default()
     }
-
-    /// Returns whether it is time to make the list.
-    fn count_lookup(&self, now: Time) -> bool {
-        let State { latest_lookups, expires, .. } = &mut *self.0.borrow_mut();
-        latest_lookups.push_back(now);
-        let first = if latest_lookups.len() == LOOKUPS { latest_lookups.pop_front() } else { None };
-        now >= *expires && first.is_some_and(|first| now < first + WINDOW)
-    }
 }
 
-impl Pass<'_> {
-    /// For a pass that has dealt with a warning, once its Node is marked.
-    pub(super) async fn keep_directory(&self) {
-        let (directory, now) = (&self.env.memory.directory, self.now());
-        if !directory.count_lookup(now) {
-            return;
-        }
-        let list = self.env.cluster.node_labels(names::INSTANCE_ID);
-        // After a failure too it lasts, empty: a server that is struggling is not asked again with each warning.
-        let mut state = State { expires: now + KEPT_FOR, ..State::default() };
-        for (name, label) in self.calls.one(Service::Cluster, "list the Nodes' names", list).await.unwrap_or_default() {
-            if let Ok(instance) = label.parse() {
-                state.names.entry(instance).or_default().insert(name);
-            }
-        }
-        directory.0.replace(state);
+/// Counts a warning whose Node has just been marked, and lists the names if that has come to pay.
+pub async fn refresh(Reader { env, calls, .. }: &Reader<'_>) {
+    let (directory, now) = (&env.memory.directory.0, env.clock.now());
+    if !directory.borrow_mut().lookups.count(now) || now < directory.borrow().expires {
+        return;
     }
+    let list = env.cluster.node_labels(names::INSTANCE_ID);
+    // After a failure too it lasts, empty: a server that is struggling is not asked again with each warning.
+    let mut state = State { expires: now + KEPT_FOR, ..State::default() };
+    for (name, label) in calls.one(Service::Cluster, "list the Nodes' names", list).await.unwrap_or_default() {
+        if let Ok(instance) = label.parse() {
+            state.names.entry(instance).or_default().insert(name);
+        }
+    }
+    directory.replace(state);
 }

@@ -10,13 +10,14 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{OptionFuture, select_all};
 
-use super::agenda::Agenda;
 use super::outbox::Outbox;
-use super::writes::Writes;
-use super::{Env, Outcome, Pass, Role};
+use super::pending::Pending;
+use super::rounds::Pass;
+use super::write::SlowWrites;
+use super::{Env, Outcome, requeue};
 use crate::model::InstanceId;
 use crate::model::time::{Time, seconds};
-use crate::plan::facts::Tried;
+use crate::plan::{Role, Tried};
 use crate::ports::{Answer, CallError, Queue};
 use crate::report::Report;
 use crate::stored::message::Message;
@@ -32,7 +33,7 @@ pub enum Start {
 
 #[derive(Default)]
 pub struct Finish {
-    /// Notices sent to the queue.
+    /// How many notices were sent to the queue.
     pub queued: usize,
     /// The queue's copy of the event goes on with the work.
     pub is_left_to_copy: bool,
@@ -61,9 +62,14 @@ pub async fn invoke<'a>(
         Start::Sweep => BTreeSet::new(),
     };
     let outbox = queue.map(|queue| Outbox::new(queue, env.clock, env.deadline, deadline, fresh));
-    let writes = Rc::new(Writes::new(env.clock, env.deadline));
-    let invocation =
-        Invocation { env, writes: &writes, outbox: outbox.as_ref(), agenda: Agenda::default(), tried: BTreeMap::new() };
+    let writes = Rc::new(SlowWrites::new(env.clock, env.deadline));
+    let invocation = Invocation {
+        env,
+        writes: &writes,
+        outbox: outbox.as_ref(),
+        pending: Pending::default(),
+        tried: BTreeMap::new(),
+    };
     let passes = writes.background().beside(Box::pin(invocation.run(start, observe)));
     let mut finish = match &outbox {
         Some(outbox) => outbox.background().beside(passes).await?,
@@ -79,9 +85,9 @@ pub async fn invoke<'a>(
 
 struct Invocation<'a, 'b> {
     env: Env<'a>,
-    writes: &'b Rc<Writes<'a>>,
+    writes: &'b Rc<SlowWrites<'a>>,
     outbox: Option<&'b Outbox<'a>>,
-    agenda: Agenda,
+    pending: Pending,
     /// What came of slow writes, for the next pass to take in.
     tried: BTreeMap<(InstanceId, String), Tried>,
 }
@@ -95,16 +101,16 @@ impl Invocation<'_, '_> {
             if let Some(Outcome { reports: new, later, is_left_to_copy }) = outcome {
                 finish.is_left_to_copy |= is_left_to_copy;
                 reports.extend(new);
-                self.agenda.add(later, self.env.clock.now());
+                self.pending.add(later, self.env.clock.now());
             }
             reports.extend(self.take_in_late_writes());
             reports.extend(self.hand_over(has_passed).await);
-            let is_over = self.agenda.next_due().is_none() || self.next_pass().is_none() && self.is_idle();
+            let is_over = self.pending.next_due().is_none() || self.next_pass().is_none() && self.is_idle();
             if has_passed || is_over && !reports.is_empty() {
                 observe(std::mem::take(&mut reports));
             }
             if is_over {
-                return Ok(Finish { unfinished: self.agenda.take_due(Time::NEVER), ..finish });
+                return Ok(Finish { unfinished: self.pending.take_due(Time::NEVER), ..finish });
             }
             outcome = OptionFuture::from(self.wait().await.then(|| self.pass_again())).await;
         }
@@ -113,7 +119,7 @@ impl Invocation<'_, '_> {
     fn take_in_late_writes(&mut self) -> Vec<Report> {
         let mut reports = Vec::new();
         for (instance, late) in self.writes.take_late() {
-            self.agenda.resume(&instance, late.news, self.env.clock.now());
+            self.pending.resume(&instance, late.news, self.env.clock.now());
             self.tried.extend(late.tried.into_iter().map(|(action, tried)| ((instance.clone(), action), tried)));
             reports.extend(late.reports);
         }
@@ -123,7 +129,7 @@ impl Invocation<'_, '_> {
     /// Once an instance's slow writes have ended, its next ones are better off with a whole invocation's time.
     async fn hand_over(&mut self, has_passed: bool) -> Vec<Report> {
         let Some(outbox) = self.outbox else { return Vec::new() };
-        let mut reports = outbox.settle(&mut self.agenda);
+        let mut reports = outbox.settle(&mut self.pending);
         // What the queue has just refused is offered again only after another pass.
         if has_passed || reports.is_empty() {
             if self.next_pass().is_none() {
@@ -131,13 +137,13 @@ impl Invocation<'_, '_> {
             }
             let (writes, tried) = (self.writes, &self.tried);
             let stays = |id: &InstanceId| writes.is_waiting_for(id) || tried.keys().any(|(about, _)| about == id);
-            reports.extend(outbox.offer(&mut self.agenda, stays).await);
+            reports.extend(outbox.offer(&mut self.pending, stays).await);
         }
         reports
     }
 
     fn next_pass(&self) -> Option<Time> {
-        let due = self.agenda.next_due()?.max(self.env.clock.now());
+        let due = self.pending.next_due()?.max(self.env.clock.now());
         (due + SHORTEST_PASS < self.env.deadline).then_some(due)
     }
 
@@ -155,10 +161,10 @@ impl Invocation<'_, '_> {
     }
 
     async fn pass_again(&mut self) -> Outcome {
-        let due = self.agenda.next_due().unwrap_or_default().max(self.env.clock.now());
+        let due = self.pending.next_due().unwrap_or_default().max(self.env.clock.now());
         let mut pass = Pass::new(self.env, self.writes, Role::FollowUp);
-        pass.facts.tried = std::mem::take(&mut self.tried);
-        let cases = pass.serve(self.agenda.take_due(due)).await;
-        pass.conclude(cases)
+        pass.reader.facts.tried = std::mem::take(&mut self.tried);
+        let cases = pass.serve(self.pending.take_due(due)).await;
+        requeue::conclude(pass, cases, false)
     }
 }

@@ -22,7 +22,7 @@ pub struct Memory {
     pub(super) members: Recent<BTreeSet<InstanceId>>,
 }
 
-/// By the ARN of a target group.
+/// What was lately read of each target group, by its ARN.
 #[derive(Default)]
 pub(super) struct Recent<T>(RefCell<BTreeMap<String, (Time, T)>>);
 

@@ -1,10 +1,9 @@
-//! A pass: a few bounded rounds of plan, act and read for a batch of notices.
+//! A pass: a few bounded rounds of plan, act and read for a batch of notices. It holds no rule about a node.
 //!
 //! It spawns nothing, reads no system time, and never sleeps for a pod, a volume or a load balancer. It may be
 //! repeated, overlapped or killed at any point.
 
 mod act;
-mod agenda;
 mod background;
 mod balancers;
 mod calls;
@@ -14,15 +13,13 @@ mod invocation;
 mod locate;
 mod memory;
 mod outbox;
+mod pending;
 mod read;
-mod remove;
 mod requeue;
-mod save;
-mod settle;
+mod rounds;
+mod scan;
 mod sweep;
-mod turn;
-mod wake;
-mod writes;
+mod write;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -32,24 +29,16 @@ pub use background::Background;
 pub use calls::{all_pages, all_pages_with_retries, within};
 pub use invocation::{Finish, Start, invoke};
 pub use memory::Memory;
-pub use writes::WRITE_LIMIT;
+pub use write::WRITE_LIMIT;
 
 use crate::model::time::Time;
-use crate::plan::facts::Facts;
-use crate::plan::subject::Subject;
-use crate::plan::{Plan, Role, Want};
+use crate::plan::{Role, load};
 use crate::ports::{Answer, Clock, Cloud, Cluster};
 use crate::report::Report;
 use crate::settings::Settings;
 use crate::stored::message::Message;
-use crate::stored::notice::Notice;
-use calls::Calls;
-use writes::Writes;
-
-/// So many new warnings in a batch of ten messages are part of a storm.
-pub const RUSH: usize = 5;
-/// A batch of so many Nodes means that the queue has had a backlog.
-const CROWD: usize = 10;
+use rounds::Pass;
+use write::SlowWrites;
 
 /// What a pass runs on.
 #[derive(Clone, Copy)]
@@ -76,133 +65,31 @@ struct Outcome {
     is_left_to_copy: bool,
 }
 
-/// The reports of one dry pass, for a person to read. Fails only if a sweep cannot list the Nodes.
+/// Gives the reports of one dry pass, for a person to read. Fails only if a sweep cannot list the Nodes.
 pub async fn rehearse(env: Env<'_>, start: Start) -> Answer<Vec<Report>> {
     let settings = Settings { dry_run: true, ..env.settings.clone() };
     let env = Env { settings: &settings, is_deployed: false, ..env };
-    let writes = Rc::new(Writes::new(env.clock, env.deadline));
-    Ok(first_pass(env, &writes, start).await?.reports)
+    Ok(first_pass(env, &Rc::new(SlowWrites::new(env.clock, env.deadline)), start).await?.reports)
 }
 
-async fn first_pass<'a>(env: Env<'a>, writes: &Rc<Writes<'a>>, start: Start) -> Answer<Outcome> {
-    let pass = |role| Pass::new(env, writes, role);
-    Ok(match start {
-        Start::Event(work) => on_event(pass(Role::Event), work).await,
-        Start::FollowUp(work) => follow_up(pass(Role::FollowUp), work).await,
-        Start::Sweep => sweep(pass(Role::Sweep)).await?,
-    })
-}
-
-async fn on_event(mut pass: Pass<'_>, work: Message) -> Outcome {
-    let is_warned = work.notices.iter().any(|notice| notice.cause.is_interruption());
-    pass.has_copy = pass.env.warnings_are_queued;
+async fn first_pass<'a>(env: Env<'a>, slow: &Rc<SlowWrites<'a>>, start: Start) -> Answer<Outcome> {
+    let (role, work, rest, has_copy) = match start {
+        Start::Sweep => return Pass::new(env, slow, Role::Sweep).sweep().await,
+        Start::Event(work) => (Role::Event, work, None, env.warnings_are_queued),
+        Start::FollowUp(mut batch) => match load::take_storm(&mut batch) {
+            Some(warnings) => (Role::Event, warnings, Some(batch), false),
+            None => (Role::FollowUp, batch, None, false),
+        },
+    };
+    let is_warning_event = role == Role::Event && rest.is_none() && work.has_interruption();
+    let mut pass = Pass::new(env, slow, role);
     let cases = pass.serve(work).await;
-    if is_warned {
-        pass.keep_directory().await;
+    if is_warning_event {
+        directory::refresh(&pass.reader).await;
     }
-    pass.conclude(cases)
-}
-
-async fn follow_up(mut pass: Pass<'_>, mut work: Message) -> Outcome {
-    let is_new_warning = |notice: &Notice| notice.is_new && notice.cause.is_interruption();
-    if work.notices.iter().filter(|notice| is_new_warning(notice)).count() < RUSH {
-        let cases = pass.serve(work).await;
-        return pass.conclude(cases);
+    let mut outcome = requeue::conclude(pass, cases, has_copy);
+    if let Some(rest) = rest {
+        outcome.later.entry(Duration::ZERO).or_default().extend(rest);
     }
-    // More warnings are likely to be waiting. These only get their marks, and all else goes to the back of the queue:
-    // a pod that is evicted before all doomed Nodes are cordoned may land on one of them, and a target group that is
-    // read before then must be read again.
-    let warnings = Message::of(work.notices.extract_if(.., |notice| is_new_warning(notice)).collect());
-    pass.role = Role::Event;
-    let cases = pass.serve(warnings).await;
-    let mut outcome = pass.conclude(cases);
-    outcome.later.entry(Duration::ZERO).or_default().extend(work);
-    outcome
-}
-
-/// Hands every Node and every instance of the cluster to the planners. Fails if the Nodes cannot be listed.
-async fn sweep(mut pass: Pass<'_>) -> Answer<Outcome> {
-    let subjects = pass.survey().await?;
-    let cases = pass.run(subjects).await;
-    Ok(pass.conclude(cases))
-}
-
-struct Pass<'a> {
-    env: Env<'a>,
-    role: Role,
-    began: Time,
-    calls: Calls<'a>,
-    writes: Rc<Writes<'a>>,
-    facts: Facts,
-    slots: sweep::Slots,
-    /// It is a follow-up for at least [`CROWD`] instances.
-    is_crowded: bool,
-    /// It has worked at the load balancers, so what is left there is its own to go on with.
-    has_had_turn: bool,
-    /// The queue has been sent its warnings too.
-    has_copy: bool,
-    outcome: Outcome,
-}
-
-/// A subject, and where it stands in this pass.
-struct Case {
-    subject: Subject,
-    plan: Plan,
-    reports: Vec<Report>,
-    /// Its last plan asked for nothing more.
-    is_settled: bool,
-}
-
-impl<'a> Pass<'a> {
-    fn new(env: Env<'a>, writes: &Rc<Writes<'a>>, role: Role) -> Self {
-        let (began, calls) = (env.clock.now(), Calls::new(env.clock, env.deadline));
-        Self {
-            env,
-            role,
-            began,
-            calls,
-            writes: Rc::clone(writes),
-            facts: Facts::default(),
-            slots: sweep::Slots::default(),
-            is_crowded: false,
-            has_had_turn: false,
-            has_copy: false,
-            outcome: Outcome::default(),
-        }
-    }
-
-    fn now(&self) -> Time {
-        self.env.clock.now()
-    }
-
-    async fn serve(&mut self, mut work: Message) -> Vec<Case> {
-        work.notices.extend(self.wake(work.address_changes).await);
-        let subjects = requeue::by_instance(work.notices);
-        self.is_crowded = self.role == Role::FollowUp && subjects.len() >= CROWD;
-        let subjects = self.locate(subjects).await;
-        self.run(subjects).await
-    }
-
-    async fn run(&mut self, subjects: Vec<Subject>) -> Vec<Case> {
-        let case = |subject| Case { subject, plan: Plan::default(), reports: Vec::new(), is_settled: false };
-        let mut cases: Vec<Case> = subjects.into_iter().map(case).collect();
-        self.settle(&mut cases, true).await;
-        self.writes.end_first_round();
-        // Targets are recorded in one step and deregistered in the next, with the Node labelled in between.
-        for least in [Want::Look, Want::Deregistration] {
-            if cases.iter().all(|case| case.plan.balancers < least) {
-                break;
-            }
-            let is_complete = self.serve_balancers(&mut cases).await;
-            if !is_complete {
-                break;
-            }
-            self.settle(&mut cases, true).await;
-        }
-        for case in cases.iter_mut().filter(|case| case.plan.balancers != Want::Nothing) {
-            case.is_settled = false;
-        }
-        self.settle(&mut cases, false).await;
-        cases
-    }
+    Ok(outcome)
 }

@@ -1,7 +1,7 @@
 //! Hands unfinished work to the queue.
 //!
 //! A send that gets no answer may have been delivered. To send it again starts a second chain of follow-ups, and if
-//! that happens at every link, their number explodes. So a message is tried twice at most, and a slow send is waited for.
+//! that happens at every link, their number explodes. So a message gets two tries at most, and a slow send is awaited.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -10,9 +10,9 @@ use std::time::Duration;
 
 use futures::future::{Either, select};
 
-use super::agenda::Agenda;
 use super::background::Background;
 use super::calls::within;
+use super::pending::Pending;
 use crate::model::InstanceId;
 use crate::model::text::list;
 use crate::model::time::{Time, seconds};
@@ -22,14 +22,14 @@ use crate::stored::message::Message;
 
 /// After this long without an answer, the work goes on in the process beside the send.
 const PATIENCE: Duration = seconds(2);
-/// Before the second try of a send that has failed.
+/// The pause before the second try of a send that has failed.
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Outbox<'a> {
     queue: &'a dyn Queue,
     clock: &'a dyn Clock,
     /// When a send that is still silent gets its second try, and when both are given up.
-    last_call: Time,
+    second_try_at: Time,
     deadline: Time,
     /// The instances of the events that this invocation was given. Their sender repeats them if it fails.
     fresh: BTreeSet<InstanceId>,
@@ -56,29 +56,29 @@ impl<'a> Outbox<'a> {
     pub fn new(
         queue: &'a dyn Queue,
         clock: &'a dyn Clock,
-        last_call: Time,
+        second_try_at: Time,
         deadline: Time,
         fresh: BTreeSet<InstanceId>,
     ) -> Self {
-        Self { queue, clock, last_call, deadline, fresh, sends: Background::default(), state: RefCell::default() }
+        Self { queue, clock, second_try_at, deadline, fresh, sends: Background::default(), state: RefCell::default() }
     }
 
     pub fn background(&self) -> &Background<'a, Sent> {
         &self.sends
     }
 
-    /// How many notices the queue has taken, and why it last failed to.
+    /// Says how many notices the queue has taken, and why it last failed to take one.
     pub fn finish(&self) -> (usize, Option<CallError>) {
         let State { queued, refusal, .. } = self.state.take();
         (queued, refusal)
     }
 
-    /// Sends the agenda's work, except that of the instances which `stay`. What the queue takes leaves the agenda.
-    pub async fn offer(&self, agenda: &mut Agenda, stay: impl Fn(&InstanceId) -> bool) -> Vec<Report> {
+    /// Sends the pending work, except that of the instances which `stay`. What the queue takes is no longer pending.
+    pub async fn offer(&self, pending: &mut Pending, stay: impl Fn(&InstanceId) -> bool) -> Vec<Report> {
         let now = self.clock.now();
         let is_wanted =
             |id: Option<&InstanceId>| !id.is_some_and(&stay) && !self.state.borrow().unconfirmed.contains(&id.cloned());
-        let offered = agenda.copy(now, is_wanted);
+        let offered = pending.copy(now, is_wanted);
         let mut reports = Vec::new();
         if offered.is_empty() {
             return reports;
@@ -93,11 +93,11 @@ impl<'a> Outbox<'a> {
         let all_answered = async {
             while !self.sends.is_idle() {
                 self.sends.result_is_in().await;
-                reports.extend(self.settle(agenda));
+                reports.extend(self.settle(pending));
             }
         };
         // With no time left for another pass, there is nothing better to do than to wait.
-        let patience = if now + PATIENCE < self.last_call { PATIENCE } else { self.deadline.since(now) + PAUSE };
+        let patience = if now + PATIENCE < self.second_try_at { PATIENCE } else { self.deadline.since(now) + PAUSE };
         if matches!(select(pin!(all_answered), self.clock.sleep(patience)).await, Either::Right(_)) {
             reports.push(self.fail(CallError::new(Fault::Timeout, "no answer yet, so the work goes on here")));
         }
@@ -105,11 +105,11 @@ impl<'a> Outbox<'a> {
     }
 
     /// Takes in the answers that have come.
-    pub fn settle(&self, agenda: &mut Agenda) -> Vec<Report> {
+    pub fn settle(&self, pending: &mut Pending) -> Vec<Report> {
         let mut reports: Vec<Report> = Vec::new();
         for Sent { message, answer, was_cut_twice } in self.sends.take_results() {
             if was_cut_twice {
-                reports.extend(self.leave_to_sweep(agenda, &message));
+                reports.extend(self.leave_to_sweep(pending, &message));
             } else if !may_be_delivered(&answer) {
                 for about in subjects(&message) {
                     self.state.borrow_mut().unconfirmed.remove(&about);
@@ -118,7 +118,7 @@ impl<'a> Outbox<'a> {
             match answer {
                 Ok(()) => {
                     self.state.borrow_mut().queued += message.len();
-                    agenda.remove(&message);
+                    pending.remove(&message);
                 }
                 Err(error) => reports.push(self.fail(error)),
             }
@@ -128,9 +128,9 @@ impl<'a> Outbox<'a> {
 
     /// The queue is likely to have the message twice already, and to fail the invocation would make that three times.
     /// So only what the sweep could not find is kept.
-    fn leave_to_sweep(&self, agenda: &mut Agenda, message: &Message) -> Option<Report> {
+    fn leave_to_sweep(&self, pending: &mut Pending, message: &Message) -> Option<Report> {
         let sent = subjects(message);
-        let left = agenda.take(|notice| {
+        let left = pending.take(|notice| {
             sent.contains(&Some(notice.instance.clone()))
                 && !self.fresh.contains(&notice.instance)
                 && notice.progress.record.is_none()
@@ -148,14 +148,14 @@ impl<'a> Outbox<'a> {
     }
 
     fn send(&self, message: Message, body: String, delay: Duration) {
-        let (queue, clock, last_call) = (self.queue, self.clock, self.last_call);
-        let (until_last_call, limit) = (last_call.since(clock.now()), self.deadline.since(clock.now()));
+        let (queue, clock, second_try_at) = (self.queue, self.clock, self.second_try_at);
+        let (until_second_try, limit) = (second_try_at.since(clock.now()), self.deadline.since(clock.now()));
         self.state.borrow_mut().unconfirmed.extend(subjects(&message));
         self.sends.start(async move {
             let mut was_cut_twice = false;
             let try_twice = async {
                 let send = || queue.send(&body, delay);
-                match select(send(), clock.sleep(until_last_call.max(PATIENCE))).await {
+                match select(send(), clock.sleep(until_second_try.max(PATIENCE))).await {
                     Either::Left((Err(error), _)) if !matches!(error.fault, Fault::Denied | Fault::Rejected) => {
                         clock.sleep(PAUSE).await;
                         let second = send().await;

@@ -1,20 +1,31 @@
 //! Reads the facts that the planners asked for: each once for the whole batch, and together where the API allows.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::rc::Rc;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
-use super::calls::{Service, all_pages, together};
-use super::{Pass, Role};
-use crate::model::InstanceId;
-use crate::model::time::{Time, seconds};
-use crate::plan::facts::{Fact, Facts, Need};
-use crate::ports::{Answer, Fault, InstanceFilter};
+use super::Env;
+use super::calls::{Calls, Service, all_pages, together};
+use crate::model::selector::Selector;
+use crate::model::time::Time;
+use crate::model::{Address, InstanceId, Node};
+use crate::plan::{Fact, Facts, Need, Role, Subject, load};
+use crate::ports::{Answer, Fault, Freshness, InstanceFilter};
+use crate::workflow::limits::Slots;
 
-/// How long a follow-up waits out EC2's throttling.
-const EC2_PATIENCE: Duration = seconds(1);
+/// The part of a pass that reads, with all that it has read.
+pub struct Reader<'a> {
+    pub env: Env<'a>,
+    pub calls: Rc<Calls<'a>>,
+    pub began: Time,
+    pub facts: Facts,
+    /// Only a sweep has any.
+    pub slots: Slots,
+    /// EC2's throttling is waited out until then.
+    ec2_until: Time,
+}
 
 /// A read ends in a change to the facts.
 type Learn = Box<dyn FnOnce(&mut Facts)>;
@@ -35,8 +46,31 @@ fn file<K: Ord, V>(table: &mut BTreeMap<K, Fact<Option<V>>>, asked: Vec<K>, mut 
     }
 }
 
-impl Pass<'_> {
-    pub(super) async fn read(&mut self, needs: BTreeSet<Need>) {
+impl<'e> Reader<'e> {
+    pub fn new(env: Env<'e>, role: Role) -> Self {
+        let (began, calls) = (env.clock.now(), Rc::new(Calls::new(env.clock, env.deadline)));
+        let ec2_until = began + load::ec2_patience(role);
+        Self { env, calls, began, facts: Facts::default(), slots: Slots::default(), ec2_until }
+    }
+
+    /// Has the subject's instance and kubelet read again when a planner next asks for them.
+    pub fn forget_state(&mut self, subject: &Subject) {
+        self.facts.instances.remove(&subject.instance);
+        subject.node().and_then(|node| self.facts.heartbeats.remove(&node.name));
+    }
+
+    pub async fn addresses(&mut self) -> Option<&Vec<Address>> {
+        self.read([Need::Addresses].into()).await;
+        self.facts.addresses.as_ref()?.known()
+    }
+
+    /// Reads a list that is expected to be short, so each page has the time limit of a single call.
+    pub async fn few_nodes(&self, what: &str, selector: &Selector, freshness: Freshness) -> Answer<Vec<Node>> {
+        let page = |token| self.env.cluster.nodes(selector, freshness, token);
+        all_pages(async |token| self.calls.one(Service::Cluster, what, page(token)).await).await
+    }
+
+    pub async fn read(&mut self, needs: BTreeSet<Need>) {
         let (mut instances, mut checks, mut lifecycles, mut groups) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut singles = Vec::new();
         for need in needs {
@@ -62,12 +96,10 @@ impl Pass<'_> {
     }
 
     fn read_instances<'a>(&'a self, ids: &'a [InstanceId]) -> Read<'a> {
-        let (asked, began) = (ids.to_vec(), self.now());
-        // While follow-ups wait here their queue fills, so many small chains meet in a batch and go on as one call.
-        let until = if self.role == Role::FollowUp { self.began + EC2_PATIENCE } else { self.began };
+        let (asked, began) = (ids.to_vec(), self.env.clock.now());
         let page = async move |token: Option<String>| {
             let call = async || self.env.cloud.instances(InstanceFilter::Ids(ids), token.clone()).await;
-            self.calls.paced(Service::Ec2, "describe instances", until, call).await
+            self.calls.paced(Service::Ec2, "describe instances", self.ec2_until, call).await
         };
         reading(all_pages(page), move |facts, answer| {
             facts.instances_read.extend(asked.iter().map(|id| (id.clone(), began)));
@@ -123,7 +155,7 @@ impl Pass<'_> {
                     facts.hooks.insert(key, answer.into());
                 })
             }
-            // One at a time, since a group that has been deleted fails the whole call.
+            // Groups are asked about one at a time, since a group that has been deleted fails the whole call.
             Need::TargetGroupTags(group) => {
                 let (key, call) = (group.clone(), cloud.target_group_tags(std::slice::from_ref(group)));
                 reading(calls.one(Service::Balancers, "read a target group's tags", call), |facts, answer| {

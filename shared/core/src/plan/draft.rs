@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::names;
 use crate::model::time::Time;
-use crate::model::{Effect, Node, NodePatch, Taint};
-use crate::stored::{Holder, Holding, Mark, Record, Stored};
+use crate::model::{Effect, Node, NodePatch, Taint, names};
+use crate::stored::{Drain, Holder, Holding, Mark, Record, Stored};
 
 pub struct Draft<'a> {
     node: &'a Node,
@@ -16,7 +15,7 @@ pub struct Draft<'a> {
     pub record: Record,
 }
 
-/// Stands in where an instance has no Node, so that workflows need no second form. Only its record is kept.
+/// This stands in where an instance has no Node, so that planners need no second form. Only its record is kept.
 static NO_NODE: std::sync::LazyLock<Node> = std::sync::LazyLock::new(Node::default);
 
 impl<'a> Draft<'a> {
@@ -126,7 +125,7 @@ impl<'a> Draft<'a> {
         self.record.marks = marks;
     }
 
-    /// `None` if the mark's place on the Node is empty, or else whether what is there has the mark's value.
+    /// Says whether what is in the mark's place on the Node has the mark's value. Gives `None` if nothing is there.
     pub fn occupant(&self, mark: &Mark) -> Option<bool> {
         match mark {
             Mark::Cordon => self.cordoned.then_some(true),
@@ -145,7 +144,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(mut self) -> (NodePatch, Record) {
-        let is_deregistering = self.record.departure.drain.as_ref().is_some_and(crate::stored::Drain::is_deregistering);
+        let is_deregistering = self.record.departure.drain.as_ref().is_some_and(Drain::is_deregistering);
         self.set_label(names::DEREGISTERING, is_deregistering.then_some("true"));
         if self.record != self.stored.record {
             self.set_annotation(self.stored.key, self.record.encode());

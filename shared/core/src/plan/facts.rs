@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::Tried;
 use crate::model::time::Time;
 use crate::model::{Address, Attachment, Budget, Group, HookSpec, Instance, InstanceId, Lifecycle, Pairs, Pod};
-use crate::ports::{Fault, Freshness, Refusal};
+use crate::ports::Freshness;
 
 pub enum Fact<T> {
     Failed,
@@ -65,25 +66,9 @@ pub enum Need {
     Admission(Limit, InstanceId),
 }
 
-/// What came of an action.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Tried {
-    /// It is in this plan.
-    NotYet,
-    /// A slow patch has recorded that it is about to be tried, and the pass that planned it has ended.
-    Recorded,
-    /// The API server has not answered yet.
-    UnderWay,
-    Done,
-    /// The pod or the lifecycle action was no longer there.
-    Gone,
-    Refused(Refusal),
-    Failed(Fault),
-}
-
 type Table<K, V> = BTreeMap<K, Fact<V>>;
 
-/// An inner `None` is a known absence.
+/// Everything that one pass has read. An inner `None` is a known absence.
 #[derive(Default)]
 pub struct Facts {
     pub instances: Table<InstanceId, Option<Instance>>,
@@ -101,11 +86,11 @@ pub struct Facts {
     pub heartbeats: Table<String, Option<Time>>,
     pub budgets: Table<String, Vec<Budget>>,
     pub claims: Table<(String, String), Option<String>>,
-    /// By the name of their Node.
+    /// The VolumeAttachments, by the name of their Node.
     pub attachments: Option<Fact<BTreeMap<String, Vec<Attachment>>>>,
     pub version: Option<Fact<u32>>,
     pub admissions: Table<(Limit, InstanceId), Admission>,
-    /// By instance and [`crate::plan::Action::key`]. An action is tried once in a pass.
+    /// What came of each action, by its instance and its [`super::Action::key`]. An action is tried once in a pass.
     pub tried: BTreeMap<(InstanceId, String), Tried>,
     /// Instances that this pass has registered with a target group since the last load-balancer step.
     pub registered: Vec<InstanceId>,
@@ -116,7 +101,12 @@ impl Facts {
         self.instances.get(id)?.known()?.as_ref()
     }
 
-    /// The best that has been read.
+    /// Whether the instance was last read at `since` or later.
+    pub fn is_fresh(&self, id: &InstanceId, since: Time) -> bool {
+        self.instances_read.get(id).is_some_and(|read| *read >= since)
+    }
+
+    /// Gives the pods of a Node, from the freshest list that has been read.
     pub fn pods_on(&self, node: &str) -> Option<&Fact<Vec<Pod>>> {
         [Freshness::Consistent, Freshness::Cached].into_iter().find_map(|it| self.pods.get(&(node.to_owned(), it)))
     }

@@ -1,18 +1,15 @@
 //! What one plan is about: an instance, its Node, and the notices that name it.
 
-use crate::model::names;
+use super::Draft;
 use crate::model::{InstanceId, Node};
-use crate::plan::draft::Draft;
 use crate::report::{Kind, Report};
-use crate::settings::Settings;
-use crate::stored::WriteHistory;
 use crate::stored::notice::Notice;
-use crate::stored::{Drain, Record};
+use crate::stored::{Record, WriteHistory};
 
 #[derive(Clone)]
 pub enum Place {
     Node(Box<Node>),
-    /// It was looked for, and is not there.
+    /// The Node was looked for, and is not there.
     Absent,
     /// The search failed, or was left to the follow-up.
     Unknown,
@@ -36,16 +33,17 @@ pub struct Subject {
     pub place: Place,
     /// The names of all Nodes that claim the instance, the likeliest first.
     pub claimants: Vec<String>,
-    /// Where no Node claims the instance: one that seems to run on it.
+    /// A Node that seems to run on the instance, if none claims it.
     pub unlinked: Option<Box<Node>>,
     /// The record, as far as it is not on the Node.
     pub carried: Option<Record>,
-    /// What of it came with the notices. Unlike the rest, that outlives this pass if the pass is killed.
+    /// The part of `carried` that came with the notices. Only that part outlives this pass if the pass is killed.
     pub received: Option<Record>,
     pub unwritable: Option<Unwritable>,
     pub writes: WriteHistory,
     /// A dry run has changed this copy of the Node.
     pub is_rehearsed: bool,
+    /// The costly ways to find the Node have been tried, and it was not there.
     pub searched: bool,
 }
 
@@ -74,7 +72,7 @@ impl Subject {
         }
     }
 
-    /// One subject for each Node that claims the instance. The first is a Ready one, if any is, and else the newest.
+    /// Makes a subject for each Node that claims the instance. Ready Nodes come first, and then the newest.
     pub fn at(self, mut nodes: Vec<Node>) -> Vec<Self> {
         nodes.sort_by_key(|node| (!node.readiness.ready, std::cmp::Reverse(node.created), node.name.clone()));
         nodes.dedup_by(|a, b| a.name == b.name);
@@ -95,20 +93,24 @@ impl Subject {
         Draft::new(self.node(), self.carried.as_ref())
     }
 
-    /// The record as another pass would find it, on the Node or in the queue.
+    /// Gives the record as another pass would find it, on the Node or in the queue.
     pub fn durable_record(&self) -> Record {
         Draft::new(self.node(), self.received.as_ref()).record
     }
 
-    /// A patch is under way, and the steps that come after it wait for its answer.
+    /// Whether a patch is under way, so that the steps which come after it wait for its answer.
     pub fn awaits_patch(&self) -> bool {
         self.unwritable == Some(Unwritable::Slow) && !self.writes.patches_keep_failing()
     }
 
-    /// A load balancer controller would register the instance again while its Node lacks the label.
-    pub fn awaits_exclusion(&self, drain: &Drain) -> bool {
-        let is_labelled = self.node().is_some_and(|node| node.labels.contains_key(names::EXCLUDE_FROM_BALANCERS));
-        self.awaits_patch() && drain.may_deregister && !is_labelled
+    /// Whether the warnings are on the Node, and there is no hook that waits for the drain, and no fence to put up.
+    pub fn has_only_warnings(&self) -> bool {
+        self.node().is_some() && self.carried.is_none() && self.notices.iter().all(|it| it.cause.is_interruption())
+    }
+
+    /// Whether a notice says that the instance is going away, so that its Node must be found and served soon.
+    pub fn is_going(&self) -> bool {
+        self.notices.iter().any(|notice| notice.cause.ends_run())
     }
 
     pub fn is_contested(&self) -> bool {
@@ -130,14 +132,5 @@ impl Subject {
             event_id: self.notices.iter().find_map(|notice| notice.event_id.clone()),
             ..report
         }
-    }
-}
-
-/// Why the Node is to be left alone, if it is.
-pub fn spared(node: &Node, settings: &Settings) -> Option<&'static str> {
-    if node.annotations.get(names::IGNORE).is_some_and(|value| value != "false") {
-        Some("the Node is annotated node-usher/ignore")
-    } else {
-        (!settings.node_selector.matches(&node.labels)).then_some("the Node does not match node_selector")
     }
 }

@@ -69,14 +69,19 @@ impl Gate {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(try_from = "String", into = "String")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Condition {
     ElasticIp,
     NodeReady,
     StatusChecks,
     NodeReportsAddress,
-    DaemonSet { namespace: String, name: String },
+    #[strum(to_string = "daemonset:{namespace}/{name}")]
+    DaemonSet {
+        namespace: String,
+        name: String,
+    },
 }
 
 impl Condition {
@@ -104,18 +109,6 @@ impl TryFrom<String> for Condition {
             .into_iter()
             .find(|condition| condition.to_string() == text)
             .ok_or_else(|| unknown("condition", &text, &Self::SPELLINGS))
-    }
-}
-
-impl fmt::Display for Condition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::ElasticIp => f.write_str("elastic-ip"),
-            Self::NodeReady => f.write_str("node-ready"),
-            Self::StatusChecks => f.write_str("status-checks"),
-            Self::NodeReportsAddress => f.write_str("node-reports-address"),
-            Self::DaemonSet { namespace, name } => write!(f, "daemonset:{namespace}/{name}"),
-        }
     }
 }
 

@@ -1,8 +1,7 @@
 //! Rules that a setting's type cannot state.
 
 use super::{Arrival, Kubernetes, Propagation, Settings};
-use crate::model::names;
-use crate::model::{check_key, check_value};
+use crate::model::{check_key, check_value, names};
 
 /// The key at fault, and the problem.
 type Verdict = Result<(), (String, String)>;
@@ -15,7 +14,7 @@ fn at(key: String, result: Result<(), String>) -> Verdict {
     result.map_err(|problem| (key, problem))
 }
 
-/// A taint key that users may have us add or remove.
+/// Checks that users may have us add or remove a taint with this key.
 pub fn taint_key(key: &str) -> Result<(), String> {
     const PREFIXES: [&str; 4] =
         ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node-usher/", "karpenter.sh/"];

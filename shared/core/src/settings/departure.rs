@@ -70,7 +70,7 @@ impl Default for Responses {
     }
 }
 
-/// From the mildest to the gravest.
+/// The responses are in order from the mildest to the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Response {

@@ -21,9 +21,8 @@ pub use pool::{Pool, PoolTaint, PoolTaints, Propagation};
 pub use repair::Repair;
 pub use value::{Share, Span};
 
-use crate::model::Pairs;
 use crate::model::selector::Selector;
-use crate::model::text;
+use crate::model::{Pairs, text};
 
 /// The largest settings file, in bytes.
 pub const SIZE_LIMIT: usize = 1 << 20;
@@ -124,7 +123,7 @@ pub struct Notifications {
 
 #[derive(Debug, thiserror::Error)]
 pub struct SettingsError {
-    /// As in `arrival.gates[0].taint`. Empty where the fault is the whole file's.
+    /// The key at fault, as in `arrival.gates[0].taint`. It is empty where the fault is the whole file's.
     pub key: String,
     pub line: Option<u64>,
     pub problem: String,

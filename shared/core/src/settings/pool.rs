@@ -25,7 +25,7 @@ impl Default for PoolTaints {
 }
 
 impl PoolTaints {
-    /// Why a taint may not be declared: the field at fault, and the problem.
+    /// Checks that a taint may be declared. The error gives the field at fault, and the problem.
     pub(crate) fn check(&self, taint: &Taint) -> Result<(), (&'static str, String)> {
         check::taint_key(&taint.key).map_err(|problem| ("key", problem))?;
         check_value(&taint.value).map_err(|problem| ("value", problem))?;

@@ -71,7 +71,7 @@ impl Tree {
         Self { line: raw.referenced.line().max(1), shape }
     }
 
-    /// The line of `a.b[0].c`, or of the nearest part above it that the document has.
+    /// Gives the line of `a.b[0].c`, or of the nearest part above it that the document has.
     pub fn line_of(&self, path: &str) -> u64 {
         let path = path.trim_start_matches('.');
         let below = |step: &str, child: &Self| {

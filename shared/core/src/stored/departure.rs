@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::Targets;
 use super::is_default;
+use crate::model::check_value;
 use crate::model::time::Time;
 use crate::settings::Response;
 
@@ -17,10 +18,14 @@ pub struct Departure {
     pub drain: Option<Drain>,
 }
 
-/// From the mildest to the gravest. The gravest is the value of our taint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+/// The reasons are in order from the mildest to the gravest. The gravest is the value of our taint.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[serde(try_from = "Name", into = "Name")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Reason {
+    /// A newer release has recorded this reason.
+    #[strum(default)]
+    Unknown(String),
     OtherDrainer,
     Rebalance,
     ScheduledMaintenance,
@@ -31,9 +36,22 @@ pub enum Reason {
     SpotInterruption,
 }
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct Name(String);
+
+impl From<Reason> for Name {
+    fn from(reason: Reason) -> Self {
+        Self(reason.to_string())
+    }
+}
+
+impl TryFrom<Name> for Reason {
+    type Error = String;
+
+    /// A reason that could not be the value of a taint is refused, since it would make every patch fail.
+    fn try_from(Name(name): Name) -> Result<Self, String> {
+        check_value(&name).map(|()| Self::from(name.as_str()))
     }
 }
 
@@ -43,7 +61,7 @@ pub struct Warning {
     pub response: Response,
     #[serde(default, skip_serializing_if = "is_default")]
     pub deadline: Option<Time>,
-    /// The launch time of the run that it concerns, where it was seen in EC2 and not in an event.
+    /// The launch time of the run that the warning concerns, if it was seen in EC2 and not in an event.
     #[serde(default, skip_serializing_if = "is_default")]
     pub boot: Option<Time>,
     /// The instance will not come back.
@@ -52,11 +70,14 @@ pub struct Warning {
     /// A hook of ours holds the instance.
     #[serde(default, skip_serializing_if = "is_default")]
     pub our_hook: bool,
+    /// The fields that only a newer release knows, which are kept as they are.
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
 }
 
 impl Warning {
     pub fn new(at: Time, response: Response) -> Self {
-        Self { at, response, deadline: None, boot: None, terminates: false, our_hook: false }
+        Self { at, response, deadline: None, boot: None, terminates: false, our_hook: false, unknown: Map::new() }
     }
 }
 
@@ -71,21 +92,22 @@ pub struct Drain {
     /// When to search the groups once more, since this drain began while an earlier one was being undone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recheck: Option<Time>,
-    /// When its pods and volumes were gone.
+    /// When the node's pods and volumes were gone.
     #[serde(default, skip_serializing_if = "is_default")]
     pub emptied: Option<Time>,
-    /// When the drain was called off. The ledger is kept until its targets are registered again.
+    /// When the drain was called off. The drain is kept until its targets are registered again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub returning: Option<Time>,
 }
 
 impl Drain {
-    /// Groups are still to be searched, or targets to be deregistered.
+    /// Whether groups are still to be searched, or targets to be deregistered.
     pub fn owes_deregistration(&self) -> bool {
-        self.returning.is_none() && (!self.targets.is_searched || self.may_deregister && self.targets.has_registered())
+        self.returning.is_none()
+            && (!self.targets.is_searched || self.may_deregister && self.targets.registered().next().is_some())
     }
 
-    /// The load-balancer step may yet have something to do or to see for it.
+    /// Whether the load-balancer step may yet have something to do or to see for this drain.
     pub fn is_deregistering(&self) -> bool {
         let awaited = self.emptied.is_none() && !self.targets.is_clear();
         self.returning.is_none() && (!self.targets.is_deregistered() || awaited)
@@ -93,30 +115,17 @@ impl Drain {
 }
 
 impl Departure {
-    pub fn draining_causes(&self) -> impl Iterator<Item = (Reason, &Warning)> {
-        self.causes
-            .iter()
-            .filter(|(_, cause)| cause.response == Response::Drain)
-            .map(|(reason, cause)| (*reason, cause))
+    pub fn draining_causes(&self) -> impl Iterator<Item = (&Reason, &Warning)> {
+        self.causes.iter().filter(|(_, cause)| cause.response == Response::Drain)
     }
 
-    /// The gravest cause that puts marks on the Node. Another drainer has put its own.
-    pub fn gravest(&self) -> Option<(Reason, &Warning)> {
-        let ours = self.causes.iter().filter(|(reason, _)| **reason != Reason::OtherDrainer);
-        ours.max_by_key(|(reason, cause)| (cause.response, **reason)).map(|(reason, cause)| (*reason, cause))
-    }
-
-    /// The reasons for which the node takes no new pods.
-    pub fn closing_reasons(&self) -> impl Iterator<Item = Reason> {
-        self.causes.iter().filter(|(_, cause)| cause.response >= Response::Cordon).map(|(reason, _)| *reason)
+    /// Gives the reasons for which the node takes no new pods.
+    pub fn closing_reasons(&self) -> impl Iterator<Item = &Reason> {
+        self.causes.iter().filter(|(_, cause)| cause.response >= Response::Cordon).map(|(reason, _)| reason)
     }
 
     pub fn is_departing(&self) -> bool {
         self.closing_reasons().next().is_some()
-    }
-
-    pub fn deadline(&self) -> Option<Time> {
-        self.causes.values().filter_map(|cause| cause.deadline).min()
     }
 
     pub fn terminates(&self) -> bool {

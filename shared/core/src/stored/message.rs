@@ -1,4 +1,4 @@
-//! Our own queue messages: a stored format.
+//! Our own queue messages, which are a stored format.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ pub const VERSION: u64 = 1;
 
 /// Ten such messages make a batch that one pass can serve well within its time.
 const NOTICES_LIMIT: usize = 25;
-/// Below the 256 KiB that every SQS queue can be set to take.
+/// This is below the 256 KiB that every SQS queue can be set to take.
 const SIZE_LIMIT: usize = 200 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Message {
 /// Some Elastic IP moved, and it is not yet known which nodes that concerns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AddressChange {
-    /// Where it went, if the event says.
+    /// The network interface that the address went to, if the event says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interface: Option<String>,
     pub expires: Time,
@@ -51,12 +51,16 @@ impl Message {
         self.len() == 0
     }
 
+    pub fn has_interruption(&self) -> bool {
+        self.notices.iter().any(|notice| notice.cause.is_interruption())
+    }
+
     pub fn extend(&mut self, other: Self) {
         self.notices.extend(other.notices);
         self.address_changes.extend(other.address_changes);
     }
 
-    /// The parts that fit in one body each, with those bodies.
+    /// Splits the message into parts that fit in one body each, and gives each with its body.
     pub fn split(self) -> serde_json::Result<Vec<(Self, String)>> {
         let count = self.notices.len();
         if count <= NOTICES_LIMIT {
@@ -74,7 +78,7 @@ impl Message {
         Ok(parts)
     }
 
-    /// As many bodies as it takes.
+    /// Writes the message as however many bodies it takes.
     pub fn encode(&self) -> serde_json::Result<Vec<String>> {
         Ok(self.clone().split()?.into_iter().map(|(_, body)| body).collect())
     }

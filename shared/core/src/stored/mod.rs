@@ -11,7 +11,7 @@ mod write_history;
 
 pub use departure::{Departure, Drain, Reason, Warning};
 pub use record::{Arrival, Fence, Finalizer, Holder, Holding, Mark, Record, Repair, RepairRun, RepairStep, Stored};
-pub use targets::{Entry, TargetState, Targets, group_name};
+pub use targets::{Entry, TargetState, Targets};
 pub use write_history::{WriteHistory, WriteNews};
 
 /// Whether a value can be left out of what is stored.

@@ -1,8 +1,10 @@
-//! A notice: something happened to an instance, and it is not yet dealt with. Part of the queue's stored format.
+//! A notice says that something happened to an instance, and is not yet dealt with. The queue stores notices.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::Value;
+use strum::VariantNames;
 
 use super::{Record, WriteHistory, is_default};
 use crate::model::time::{Time, minutes};
@@ -11,16 +13,17 @@ use crate::settings::Settings;
 
 /// A notice outlives its workflow's timeout by this much, so that the timeout itself is acted on, and a sweep has
 /// taken over a hook that is being held.
-pub const LAST_CALL: Duration = minutes(2);
+pub const EXPIRY_MARGIN: Duration = minutes(2);
 
-/// From a spot warning to the end of its instance.
+/// The time from a spot warning to the end of its instance.
 pub const WARNING_LEAD: Duration = minutes(2);
 pub const SWEEP_PERIOD: Duration = minutes(1);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, VariantNames)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Cause {
-    /// Only a reason to look: what needs doing is on the Node or in AWS.
+    /// The notice is only a reason to look: what needs doing is on the Node or in AWS.
     Check,
     Launch,
     LaunchHook {
@@ -36,14 +39,25 @@ pub enum Cause {
     TerminateHook {
         hook: Hook,
     },
-    /// `stopping` or `shutting-down`.
+    /// The instance is `stopping` or `shutting-down`.
     Shutdown,
-    /// `stopped` or `terminated`.
+    /// The instance is `stopped` or `terminated`.
     Off,
-    /// By hand.
+    /// A person has run `usher drain`.
     Drain,
-    /// By hand.
+    /// A person has run `usher restore`.
     Restore,
+    /// A newer release has queued this cause. It is kept as it was written.
+    #[serde(untagged, skip_deserializing)]
+    Unknown(Value),
+}
+
+fn known_or_kept<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Cause, D::Error> {
+    let cause = Value::deserialize(deserializer)?;
+    if cause.get("kind").and_then(Value::as_str).is_some_and(|kind| !Cause::VARIANTS.contains(&kind)) {
+        return Ok(Cause::Unknown(cause));
+    }
+    Cause::deserialize(cause).map_err(de::Error::custom)
 }
 
 impl Cause {
@@ -55,9 +69,22 @@ impl Cause {
         matches!(self, Self::Interruption { .. })
     }
 
-    /// The Node must be found, whatever its labels say.
-    pub fn is_doom(&self) -> bool {
+    /// Whether the instance is about to stop running, or has stopped.
+    pub fn ends_run(&self) -> bool {
         matches!(self, Self::Interruption { .. } | Self::TerminateHook { .. } | Self::Shutdown | Self::Off)
+    }
+
+    pub fn is_terminate_hook(&self) -> bool {
+        matches!(self, Self::TerminateHook { .. })
+    }
+
+    /// Whether a hook holds the instance on its way into a warm pool.
+    pub fn is_warm_hook(&self) -> bool {
+        self.hook().is_some_and(|hook| hook.warm)
+    }
+
+    pub fn unknown_kind(&self) -> Option<&str> {
+        if let Self::Unknown(cause) = self { cause.get("kind")?.as_str() } else { None }
     }
 
     pub fn hook(&self) -> Option<&Hook> {
@@ -71,20 +98,21 @@ impl Cause {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     pub instance: InstanceId,
+    #[serde(deserialize_with = "known_or_kept")]
     pub cause: Cause,
-    /// When it happened.
+    /// When the event happened.
     pub at: Time,
     pub expires: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub event_id: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress: Progress,
-    /// It comes straight from its event, and not from an earlier pass.
+    /// The notice comes straight from its event, and not from an earlier pass.
     #[serde(skip)]
     pub is_new: bool,
 }
 
-/// What earlier passes learnt. To lose it costs calls, or repeats a report.
+/// What earlier passes have learnt. If this is lost, that only costs calls, or repeats a report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
@@ -103,13 +131,13 @@ pub struct Progress {
     pub record: Option<Box<Record>>,
     #[serde(skip_serializing_if = "is_default")]
     pub writes: WriteHistory,
-    /// When it was sent to the queue.
+    /// When the notice was sent to the queue.
     #[serde(skip_serializing_if = "is_default")]
     pub queued: Option<Time>,
 }
 
 impl Notice {
-    /// Its life counts from `now`: an event that comes late is still a reason to look.
+    /// Makes a notice whose life counts from `now`, since an event that comes late is still a reason to look.
     pub fn new(instance: InstanceId, cause: Cause, at: Time, now: Time, settings: &Settings) -> Self {
         let (arrival, departure) = (settings.arrival.timeout.0, settings.departure.timeout.0);
         let timeout = match cause {
@@ -117,11 +145,11 @@ impl Notice {
             _ if cause.is_arrival() => arrival,
             _ => departure,
         };
-        let expires = now + timeout + LAST_CALL;
+        let expires = now + timeout + EXPIRY_MARGIN;
         Self { instance, cause, at: at.min(now), expires, event_id: None, progress: Progress::default(), is_new: false }
     }
 
-    /// One that the next sweep replaces.
+    /// Makes a notice that the next sweep replaces.
     pub fn until_next_sweep(instance: InstanceId, cause: Cause, now: Time) -> Self {
         Self {
             instance,
@@ -139,7 +167,7 @@ impl Notice {
         matches!(self.cause, Cause::Interruption { deadline, terminates: false } if deadline <= self.at)
     }
 
-    /// The sweep made it, or would make another like it.
+    /// Whether the sweep made the notice, or would make another like it.
     pub fn is_routine(&self) -> bool {
         self.event_id.is_none() && self.expires <= self.at + SWEEP_PERIOD
     }

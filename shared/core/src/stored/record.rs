@@ -1,4 +1,4 @@
-//! The annotation on a Node: what cannot be read back from Kubernetes or AWS. A stored format.
+//! The record is a Node's annotation, and a stored format. It holds what cannot be read back from Kubernetes or AWS.
 //!
 //! A kubelet can write it too, so it is believed only about its own instance, and never against a notice.
 
@@ -7,9 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Departure, is_default};
-use crate::model::names;
 use crate::model::time::Time;
-use crate::model::{Effect, Node, Taint};
+use crate::model::{Effect, Node, Taint, names};
 
 const VERSION: u64 = 1;
 
@@ -28,7 +27,7 @@ pub struct Record {
     pub finalizer: Option<Finalizer>,
     #[serde(skip_serializing_if = "is_default")]
     pub repair: Option<Repair>,
-    /// While the node is new: the on-arrival taints that it has had, as `key:effect`.
+    /// The on-arrival taints that the node has had, as `key:effect`. They are kept only while it is new.
     #[serde(skip_serializing_if = "is_default")]
     pub pool: Option<BTreeSet<String>>,
     /// Digests of the conditions that have been announced, so that each is announced once.
@@ -80,12 +79,12 @@ pub struct Arrival {
     pub gates: BTreeMap<String, bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub address: Option<String>,
-    /// When it was first seen to hold that address.
+    /// When the instance was first seen to hold that address.
     #[serde(skip_serializing_if = "is_default")]
     pub gained: Option<Time>,
     #[serde(skip_serializing_if = "is_default")]
     pub lost: Option<Time>,
-    /// When it had an address again, for as long as a gate that the loss shut still waits for something else.
+    /// When the instance had an address again. This is kept while a gate that the loss shut waits for something else.
     #[serde(skip_serializing_if = "is_default")]
     pub regained: Option<Time>,
     /// The allocation that is being associated, and since when, so that overlapping passes choose alike.
@@ -128,8 +127,9 @@ pub struct RepairRun {
     pub asked: Option<Time>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum RepairStep {
     Stopping,
     Clearing,
@@ -171,7 +171,7 @@ impl Record {
         }
     }
 
-    /// `None` when there is nothing to keep.
+    /// Gives the annotation's value, or `None` when there is nothing to keep.
     pub fn encode(&self) -> Option<String> {
         #[derive(Serialize)]
         struct Versioned<'a> {
@@ -189,7 +189,7 @@ impl Record {
             self.arrival.claim.clone_from(&carried.arrival.claim);
         }
         for (reason, warning) in &carried.departure.causes {
-            self.departure.causes.entry(*reason).or_insert_with(|| warning.clone());
+            self.departure.causes.entry(reason.clone()).or_insert_with(|| warning.clone());
         }
         match (&mut self.departure.drain, &carried.departure.drain) {
             // What was found out for an earlier drain says nothing of where the instance is now.
@@ -208,7 +208,7 @@ impl Record {
         self.repair.as_ref()?.run.as_ref()
     }
 
-    /// A workflow is under way.
+    /// Whether a workflow is under way.
     pub fn is_busy(&self) -> bool {
         self.departure.drain.as_ref().is_some_and(|drain| drain.emptied.is_none() || drain.returning.is_some())
             || self.repair_run().is_some()

@@ -23,7 +23,7 @@ pub struct WriteHistory {
     pub eviction_failed: bool,
 }
 
-/// After so many, the steps that follow a patch no longer wait for it. To lose one to another pass of ours is normal.
+/// After so many lost patches, the steps that follow a patch no longer wait for it. To lose one is normal.
 const LOST_LIMIT: u8 = 2;
 
 /// What became of a write.

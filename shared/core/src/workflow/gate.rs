@@ -1,13 +1,11 @@
 //! Gates fail closed: a startup taint goes only when all its conditions were observed to hold.
 
-use super::address::Holding;
-use crate::model::names;
+use super::address::AddressState;
 use crate::model::text::list;
 use crate::model::time::{Time, human};
-use crate::model::{Effect, Node, PodOwner, Taint};
-use crate::plan::Context;
-use crate::plan::draft::Draft;
-use crate::report::{Kind, Metric, Report};
+use crate::model::{Effect, Node, PodOwner, Taint, names};
+use crate::plan::{Draft, Plan, View};
+use crate::report::{Kind, Metric};
 use crate::settings::{Condition, Gate};
 use crate::stored::Holder;
 
@@ -18,8 +16,8 @@ pub struct Gates {
 }
 
 /// A node is gated if it carries a gate's taint, or did.
-pub fn note_carried(cx: &Context<'_>, draft: &mut Draft<'_>) {
-    let arrival = &cx.settings.arrival;
+pub fn note_carried(view: &View, draft: &mut Draft) {
+    let arrival = &view.settings.arrival;
     draft.record.arrival.gates.retain(|key, _| arrival.is_gate(key));
     for key in arrival.gates.iter().map(|gate| &gate.taint) {
         if draft.has_taint(key) {
@@ -31,28 +29,29 @@ pub fn note_carried(cx: &Context<'_>, draft: &mut Draft<'_>) {
 }
 
 pub fn plan(
-    cx: &mut Context<'_>,
-    draft: &mut Draft<'_>,
-    holding: &Holding,
+    view: &View,
+    plan: &mut Plan,
+    draft: &mut Draft,
+    address: &AddressState,
     has_pool_taints: bool,
     began: Time,
 ) -> Gates {
     let mut gates = Gates { shut: false, only_for_address: true };
-    let Some(node) = cx.node() else { return gates };
-    shut_if_lost(cx, draft);
+    let Some(node) = view.node() else { return gates };
+    shut_if_lost(view, draft);
     gates.shut = draft.record.arrival.lost.is_some();
-    for gate in &cx.settings.arrival.gates {
+    for gate in &view.settings.arrival.gates {
         if !draft.has_taint(&gate.taint) {
             continue;
         }
         // The taint counts too: a kubelet can destroy the record, but not that.
         if draft.record.departure.is_departing() || draft.taint(names::DISRUPTED, Effect::NoSchedule).is_some() {
-            cx.note(Kind::Waiting, format!("gate {} stays shut while the node is departing", gate.taint));
+            plan.note(Kind::Waiting, format!("gate {} stays shut while the node is departing", gate.taint));
             gates = Gates { shut: true, only_for_address: false };
             continue;
         }
         let unmet: Vec<&Condition> =
-            gate.until.iter().filter(|it| holds(cx, node, it, holding) != Some(true)).collect();
+            gate.until.iter().filter(|it| holds(view, node, it, address) != Some(true)).collect();
         let mut lacking: Vec<String> = unmet.iter().map(ToString::to_string).collect();
         // Karpenter puts startup taints back until it has registered the node.
         lacking.extend(
@@ -60,18 +59,18 @@ pub fn plan(
         );
         lacking.extend((!has_pool_taints).then(|| "its pool taints".to_owned()));
         // Whether the instance is on its way down is not on the Node until EC2 has been read.
-        lacking.extend(cx.instance().is_none().then(|| "EC2 to describe the instance".to_owned()));
+        lacking.extend(view.instance().is_none().then(|| "EC2 to describe the instance".to_owned()));
         if lacking.is_empty() {
-            open(cx, draft, gate, began);
+            open(view, plan, draft, gate, began);
             continue;
         }
         gates.shut = true;
         gates.only_for_address &= lacking.len() == unmet.len() && unmet.iter().all(|it| it.needs_address());
-        let (key, lacking, timeout) = (&gate.taint, list(lacking), cx.settings.arrival.timeout.0);
-        cx.waiting(format_args!("{lacking}, to open gate {key}"));
-        if cx.now >= began + timeout {
+        let (key, lacking, timeout) = (&gate.taint, list(lacking), view.settings.arrival.timeout.0);
+        plan.waiting(format_args!("{lacking}, to open gate {key}"));
+        if view.now >= began + timeout {
             let message = format!("gate {key} stays shut after {}: it waits for {lacking}", human(timeout));
-            cx.condition(Kind::GateTimeout, key, message);
+            plan.condition(Kind::GateTimeout, key, message);
         }
     }
     if !gates.shut {
@@ -80,14 +79,15 @@ pub fn plan(
     gates
 }
 
-fn holds(cx: &mut Context<'_>, node: &Node, condition: &Condition, holding: &Holding) -> Option<bool> {
+/// Gives `None` while a fact is missing.
+fn holds(view: &View, node: &Node, condition: &Condition, address: &AddressState) -> Option<bool> {
     Some(match condition {
-        Condition::ElasticIp => matches!(holding, Holding::Has(_)),
-        Condition::NodeReportsAddress => matches!(holding, Holding::Has(ip) if node.external_ips.contains(ip)),
+        Condition::ElasticIp => matches!(address, AddressState::Has(_)),
+        Condition::NodeReportsAddress => matches!(address, AddressState::Has(ip) if node.external_ips.contains(ip)),
         Condition::NodeReady => node.readiness.ready,
         // One instance that EC2 does not know yet would fail the call for the whole batch.
-        Condition::StatusChecks => cx.instance()?.is_running() && cx.status_checks_pass()?,
-        Condition::DaemonSet { namespace, name } => cx.pods()?.iter().any(|pod| {
+        Condition::StatusChecks => view.instance()?.is_running() && view.status_checks_pass()?,
+        Condition::DaemonSet { namespace, name } => view.pods()?.iter().any(|pod| {
             let is_its =
                 pod.namespace == *namespace && matches!(&pod.owner, PodOwner::DaemonSet(owner) if owner == name);
             is_its && pod.ready && pod.deletion.is_none()
@@ -95,19 +95,18 @@ fn holds(cx: &mut Context<'_>, node: &Node, condition: &Condition, holding: &Hol
     })
 }
 
-fn open(cx: &mut Context<'_>, draft: &mut Draft<'_>, gate: &Gate, began: Time) {
+fn open(view: &View, plan: &mut Plan, draft: &mut Draft, gate: &Gate, began: Time) {
     draft.remove_taints(&gate.taint);
     draft.record.arrival.gates.insert(gate.taint.clone(), true);
-    let mut report = Report::new(Kind::GateOpened, format!("opened gate {}: {}", gate.taint, list(&gate.until)));
-    report.time(Metric::TimeToOpenGate, cx.now.since(began));
-    cx.step(report);
+    plan.step(Kind::GateOpened, format!("opened gate {}: {}", gate.taint, list(&gate.until)))
+        .time(Metric::TimeToOpenGate, view.now.since(began));
 }
 
 /// Shuts the address gates that the node came through. A pool member that came through none gets a taint of ours.
-fn shut_if_lost(cx: &Context<'_>, draft: &mut Draft<'_>) {
+fn shut_if_lost(view: &View, draft: &mut Draft) {
     let record = &draft.record.arrival;
     let is_lost = record.lost.is_some();
-    let address_gates = cx.settings.arrival.gates.iter().filter(|gate| is_lost && gate.needs_address());
+    let address_gates = view.settings.arrival.gates.iter().filter(|gate| is_lost && gate.needs_address());
     let keys: Vec<&String> =
         address_gates.map(|gate| &gate.taint).filter(|key| record.gates.contains_key(*key)).collect();
     let stand_in = (is_lost && keys.is_empty()).then(|| Taint::new(names::NO_ADDRESS, "", Effect::NoSchedule).into());

@@ -1,84 +1,80 @@
-//! Keeps our lifecycle hooks alive until a workflow has a verdict, and then completes them.
+//! Keeps our lifecycle hooks alive until a planner has a verdict, and then completes them.
 
 use std::time::Duration;
 
+use super::scope;
 use crate::model::time::{human, minutes, seconds};
 use crate::model::{Hook, HookResult};
-use crate::plan::facts::Tried;
-use crate::plan::{Action, Context};
+use crate::plan::{Action, Plan, Tried, View};
 use crate::settings::OnTimeout;
 use crate::stored::notice::{Cause, Notice};
 
-/// A third of the shortest heartbeat timeout that AWS allows, for a hook whose own could not be read.
+/// The time between heartbeats if a hook's timeout could not be read. It is a third of the shortest that AWS allows.
 const SAFE_INTERVAL: Duration = seconds(10);
 const LONGEST_INTERVAL: Duration = minutes(5);
 
-/// The hook, if it is ours and still holds the instance.
-pub fn open<'a>(cx: &Context<'_>, notice: &'a Notice) -> Option<&'a Hook> {
-    notice.cause.hook().filter(|hook| !notice.progress.hook_closed && cx.settings.owns_hook(&hook.name))
+/// The result that a hook is completed with, and the reason.
+pub type Verdict = (HookResult, String);
+
+/// Gives the notice's hook, if it is ours and still holds the instance.
+pub fn open<'a>(view: &View, notice: &'a Notice) -> Option<&'a Hook> {
+    notice.cause.hook().filter(|hook| !notice.progress.hook_closed && view.settings.owns_hook(&hook.name))
 }
 
-/// `verdict` gives the result and the reason, or `None` to hold the instance.
-pub fn serve<'a>(
-    cx: &mut Context<'a>,
+/// Completes each wanted hook for which there is a verdict, and keeps the others alive.
+pub fn serve(
+    view: &View,
+    plan: &mut Plan,
     is_wanted: impl Fn(&Cause) -> bool,
-    mut verdict: impl FnMut(&mut Context<'a>, &Notice) -> Option<(HookResult, String)>,
+    verdict: impl Fn(&mut Plan, &Notice) -> Option<Verdict>,
 ) {
-    let mut notices = std::mem::take(&mut cx.plan.notices);
+    let mut notices = std::mem::take(&mut plan.notices);
     for notice in notices.iter_mut().filter(|notice| is_wanted(&notice.cause)) {
-        let Some(hook) = open(cx, notice).cloned() else { continue };
-        if !may_serve(cx, notice) {
+        let Some(hook) = open(view, notice).cloned() else { continue };
+        let may_serve = match view.instance() {
+            Some(instance) => scope::require_tag(view, plan, instance, "its lifecycle hook is not completed"),
+            None if view.instance_is_unread() || view.instance_is_unknown_to_ec2() => false,
+            // An earlier heartbeat shows that the tag was seen, so an outage of EC2 does not let the hook expire.
+            None => notice.progress.next_heartbeat.is_some() && view.subject.speaks_for_instance(),
+        };
+        if !may_serve {
             continue;
         }
         // A verdict may count on the patch that is under way.
-        if let Some((result, why)) = (!cx.subject.awaits_patch()).then(|| verdict(cx, notice)).flatten() {
-            let tried = cx.act(Action::Complete { hook, result, why });
-            notice.progress.hook_closed = matches!(tried, Tried::Done | Tried::Gone);
+        if let Some((result, why)) = (!view.subject.awaits_patch()).then(|| verdict(plan, notice)).flatten() {
+            let tried = plan.act(view, Action::Complete(notice.instance.clone(), hook, result, why));
+            notice.progress.hook_closed = tried.leaves_nothing_to_do();
         } else {
-            keep_alive(cx, notice, hook);
+            keep_alive(view, plan, notice, hook);
         }
     }
-    cx.plan.notices = notices;
+    plan.notices = notices;
 }
 
 /// Holds the hooks of an instance whose Node cannot be read, so that an outage does not let them expire.
-pub fn serve_blindly(cx: &mut Context<'_>) {
-    let settings = &cx.settings.departure;
-    serve(
-        cx,
-        |_| true,
-        |cx, notice| {
-            let is_over =
-                matches!(notice.cause, Cause::TerminateHook { .. }) && cx.now >= notice.at + settings.timeout.0;
-            let why = || format!("its Node could not be checked in {}", human(settings.timeout.0));
-            (is_over && settings.on_timeout == OnTimeout::Continue).then(|| (HookResult::Continue, why()))
-        },
-    );
+pub fn serve_blindly(view: &View, plan: &mut Plan) {
+    let (limit, on_timeout) = (view.settings.departure.timeout.0, view.settings.departure.on_timeout);
+    let verdict = |_: &mut Plan, notice: &Notice| {
+        let is_over = notice.cause.is_terminate_hook() && view.now >= notice.at + limit;
+        let why = || format!("its Node could not be checked in {}", human(limit));
+        (is_over && on_timeout == OnTimeout::Continue).then(|| (HookResult::Continue, why()))
+    };
+    serve(view, plan, |_| true, verdict);
 }
 
-/// An earlier heartbeat shows that the cluster's tag was seen, so an outage of EC2 does not let the hook expire.
-fn may_serve(cx: &mut Context<'_>, notice: &Notice) -> bool {
-    match cx.instance() {
-        Some(instance) => cx.may_touch(instance, "its lifecycle hook is not completed"),
-        None if cx.instance_is_unread() || cx.instance_is_unknown_to_ec2() => false,
-        None => notice.progress.next_heartbeat.is_some() && cx.subject.speaks_for_instance(),
-    }
-}
-
-fn keep_alive(cx: &mut Context<'_>, notice: &mut Notice, hook: Hook) {
-    if notice.progress.next_heartbeat.is_none_or(|due| due <= cx.now) {
-        let declared = cx.hooks(&hook.group).and_then(|hooks| hooks.iter().find(|spec| spec.name == hook.name));
+fn keep_alive(view: &View, plan: &mut Plan, notice: &mut Notice, hook: Hook) {
+    if notice.progress.next_heartbeat.is_none_or(|due| due <= view.now) {
+        let declared = view.hooks(&hook.group).and_then(|hooks| hooks.iter().find(|spec| spec.name == hook.name));
         let interval = declared.map_or(SAFE_INTERVAL, |spec| (spec.heartbeat_timeout / 3).min(LONGEST_INTERVAL));
-        match cx.act(Action::Heartbeat(hook)) {
+        match plan.act(view, Action::Heartbeat(notice.instance.clone(), hook)) {
+            Tried::Done => notice.progress.next_heartbeat = Some(view.now + interval),
             // A heartbeat that is only rehearsed must not pass for one that holds the instance.
-            Tried::Done if cx.settings.dry_run && !cx.plan.outlasts_dry_run => {}
-            Tried::Done => notice.progress.next_heartbeat = Some(cx.now + interval),
-            Tried::Gone => {
-                notice.progress.hook_closed = true;
+            Tried::Rehearsed => {}
+            tried => {
+                notice.progress.hook_closed = tried == Tried::Gone;
                 return;
             }
-            _ => return,
         }
     }
-    cx.again_at(notice.progress.next_heartbeat.unwrap_or(cx.now));
+    plan.again_at(notice.progress.next_heartbeat.unwrap_or(view.now));
 }

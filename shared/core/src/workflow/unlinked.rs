@@ -1,18 +1,18 @@
-//! A Node whose `providerID` names no instance is never acted on. If it seems to run on one of ours, that is said.
+//! A Node whose `providerID` names no instance is never acted on. If it seems to run on one of ours, that is reported.
 
 use std::time::Duration;
 
+use super::spared;
 use crate::model::time::minutes;
 use crate::model::{Instance, Node};
-use crate::plan::Context;
-use crate::plan::subject::spared;
+use crate::plan::{Plan, View};
 use crate::report::Kind;
 use crate::stored::notice::Cause;
 
 /// The cloud controller sets the `providerID` shortly after a Node has registered.
 const JOINING: Duration = minutes(5);
 
-/// What is wrong with such a Node, and how to mend it.
+/// Says what is wrong with such a Node, and how to mend it.
 pub fn describe(node: &Node, instance: &Instance) -> (String, String) {
     let (name, id) = (&node.name, &instance.id);
     let right = format!("aws:///{}/{id}", instance.zone);
@@ -27,12 +27,15 @@ pub fn describe(node: &Node, instance: &Instance) -> (String, String) {
     (format!("Node {name} seems to run on {id} but has {fault}, so it is never drained or fenced"), mend)
 }
 
-pub fn warn(cx: &mut Context<'_>, instance: &Instance) {
-    let Some(node) = cx.subject.unlinked.as_deref().filter(|node| spared(node, cx.settings).is_none()) else { return };
+pub fn warn(view: &View, plan: &mut Plan) {
+    let Some(instance) = view.instance() else { return };
+    let Some(node) = view.subject.unlinked.as_deref().filter(|node| spared(node, view.settings).is_none()) else {
+        return;
+    };
     let (problem, mend) = describe(node, instance);
-    if cx.notice(Cause::is_doom).is_some() {
-        cx.condition(Kind::UnlinkedNode, "", format!("{problem}, and the instance is going now: {mend}"));
-    } else if cx.now >= instance.launched + JOINING {
-        cx.note(Kind::UnlinkedNode, format!("{problem}: {mend}"));
+    if view.notice(Cause::ends_run).is_some() {
+        plan.condition(Kind::UnlinkedNode, "", format!("{problem}, and the instance is going now: {mend}"));
+    } else if view.now >= instance.launched + JOINING {
+        plan.note(Kind::UnlinkedNode, format!("{problem}: {mend}"));
     }
 }

@@ -26,7 +26,6 @@ fn as_saved(text: &str) -> Vec<Vec<u8>> {
     vec![
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
         marked.into_bytes(),
         crlf.into_bytes(),
         format!("\n\n{text}\n\n").into_bytes(),

@@ -29,6 +29,16 @@ fn encodings_and_line_ends_make_no_difference() {
 }
 
 #[test]
+fn any_other_encoding_is_refused_with_the_advice_to_save_as_utf_8() {
+    let unmarked = |bytes: fn(u16) -> [u8; 2]| CLEAN.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+    let latin_1 = b"cluster: prod\n# Z\xfcrich\n".to_vec();
+    for (bytes, line) in [(unmarked(u16::to_le_bytes), 1), (unmarked(u16::to_be_bytes), 1), (latin_1, 2)] {
+        let message = Settings::parse(&bytes).unwrap_err().to_string();
+        assert_eq!(message, format!("settings: line {line} is not UTF-8 text: save the file as UTF-8"));
+    }
+}
+
+#[test]
 fn other_spellings_of_the_same_settings_make_no_difference() {
     for text in [
         // As Terraform's jsonencode and CloudFormation write them.

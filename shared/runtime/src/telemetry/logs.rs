@@ -45,6 +45,9 @@ impl Write for OneLine {
 }
 
 pub fn log(report: &Report) {
+    // A log field cannot be a list, and none of these names can hold a comma.
+    let joined = |names: &[String]| (!names.is_empty()).then(|| names.join(","));
+    let details = &report.details;
     macro_rules! at {
         ($level:expr) => {
             tracing::event!(
@@ -53,6 +56,10 @@ pub fn log(report: &Report) {
                 instance = report.instance.as_ref().map(InstanceId::as_str),
                 node = report.node,
                 event_id = report.event_id,
+                pods = joined(&details.pods),
+                budgets = joined(&details.budgets),
+                target_groups = joined(&details.target_groups),
+                deadline = details.deadline.map(|deadline| deadline.to_string()),
                 "{}",
                 one_line(&report.message)
             )

@@ -10,8 +10,9 @@ use futures::StreamExt;
 pub use logs::{log, start as start_logging};
 pub use metrics::emit as emit_metrics;
 use usher_core::model::time::{Time, seconds};
-use usher_core::pass::{RUSH, within};
-use usher_core::report::{Kind, Report};
+use usher_core::pass::within;
+use usher_core::plan::load;
+use usher_core::report::Report;
 
 use crate::engine::Engine;
 
@@ -27,14 +28,11 @@ pub async fn announce(engine: &Engine, reports: &[Report], deadline: Time) {
     }
     let clock = engine.clock();
     let limit = TIME_LIMIT.min(deadline.since(clock.now()));
-    // An Event costs the API server half as much as a patch, so in a storm one stands for all that a mark's patch did.
-    let marks = |reports: &[&Report]| reports.iter().filter(|report| report.kind == Kind::Marked).count();
-    let is_storm = marks(&news) >= RUSH;
+    let recorded = load::worth_an_event(&news);
     let events = async {
         // One Node's Events go one after another, so that they are listed in the order in which they happened.
-        let stories = news.chunk_by(|a, b| a.node == b.node).map(async |story| {
-            let is_implied = |report: &Report| is_storm && report.kind == Kind::Excluded && marks(story) > 0;
-            for report in story.iter().filter(|report| !is_implied(report)) {
+        let stories = recorded.chunk_by(|a, b| a.node == b.node).map(async |story| {
+            for report in story {
                 engine.cluster.record_event(report, clock.now()).await?;
             }
             Ok(())

@@ -1,164 +1,196 @@
-//! Which pods leave now, and what holds up the others.
+//! The stage of a drain that evicts: which pods leave now, and what holds up the others.
 
 use std::time::Duration;
 
+use super::reasons::{Evictions, rules};
 use super::staying::{OVERSTAY, waits_for_cordon};
+use super::targets;
 use super::timing::{Timing, time_to_leave};
 use crate::model::Pod;
 use crate::model::text::list;
 use crate::model::time::Time;
-use crate::plan::facts::Tried;
-use crate::plan::{Action, Context, POLL, SLOW_POLL};
+use crate::plan::{Action, POLL, Plan, SLOW_POLL, Tried, View};
 use crate::ports::Refusal;
 use crate::report::Kind;
-use crate::stored::Drain;
+use crate::stored::{Departure, Drain};
 
-pub struct Policy<'a> {
-    pub drain: &'a Drain,
-    pub timing: &'a Timing,
+/// What is left on the node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Left {
+    Nothing,
+    /// Only pods are left that have asked not to be disturbed yet.
+    ProtectedPods,
+    Something,
+}
+
+/// Where one pod stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Held,
+    AwaitsCordon,
+    Blocked,
+    Terminating,
+    Protected,
+    Gone,
+}
+
+/// What is the same for all pods of the node.
+struct Policy<'a> {
+    drain: &'a Drain,
+    timing: &'a Timing,
     /// What the critical pods need to leave, once the others have.
-    pub critical_time: Duration,
-    /// Another drainer evicts.
-    pub left_to_owner: bool,
+    critical_time: Duration,
     /// Something that must come before any eviction is missing in this round.
-    pub paused: bool,
+    is_paused: bool,
     /// Load balancers may still send requests, so pods stay until then unless the deadline forbids.
-    pub hold_until: Option<Time>,
+    hold_until: Option<Time>,
     /// Pods that ask not to be disrupted are left for now.
-    pub spares_protected: bool,
+    spares_protected: bool,
 }
 
-pub struct Progress {
-    pub all_gone: bool,
-    /// All that are left were asked not to be disturbed yet.
-    pub only_spared: bool,
-}
-
-impl Progress {
-    pub fn done(all_gone: bool) -> Self {
-        Self { all_gone, only_spared: false }
+pub fn evict(
+    view: &View,
+    plan: &mut Plan,
+    departure: &Departure,
+    drain: &Drain,
+    timing: &Timing,
+    pods: &[&Pod],
+) -> Left {
+    let policy = policy(view, departure, drain, timing, pods);
+    if is_left_to_other_drainer(departure, timing) && !pods.is_empty() {
+        plan.waiting(format_args!("the node's other drainer to evict {}", list(pods))).pods(pods);
+        plan.again_in(SLOW_POLL);
+        return Left::Something;
     }
-}
-
-#[derive(Default)]
-struct Tally<'a> {
-    held: Vec<&'a Pod>,
-    awaiting_cordon: Vec<&'a Pod>,
-    spared: Vec<&'a Pod>,
-    blocked: Vec<&'a Pod>,
-    terminating: Vec<&'a Pod>,
-}
-
-pub fn critical_time(pods: &[&Pod]) -> Duration {
-    pods.iter().filter(|pod| pod.critical).map(|pod| time_to_leave(pod)).max().unwrap_or_default()
-}
-
-pub fn plan(cx: &mut Context<'_>, pods: &[&Pod], policy: &Policy<'_>) -> Progress {
-    if policy.left_to_owner && !pods.is_empty() {
-        cx.waiting(format_args!("the node's other drainer to evict {}", list(pods)));
-        cx.again_in(SLOW_POLL);
-        return Progress::done(false);
-    }
-    let mut tally = Tally::default();
-    for pod in pods.iter().filter(|pod| !pod.critical) {
-        advance(cx, pod, policy, false, &mut tally);
-    }
+    let (critical, ordinary): (Vec<&Pod>, Vec<&Pod>) = pods.iter().partition(|pod| pod.critical);
+    let mut steps: Vec<_> = ordinary.into_iter().map(|pod| (pod, advance(view, plan, pod, &policy, false))).collect();
     // Critical pods serve the others while those shut down. A blocked or stuck one is not waited for.
-    let others_are_leaving = !tally.held.is_empty()
-        || tally.terminating.iter().any(|pod| pod.deletion.is_none_or(|due| cx.now < due + OVERSTAY));
-    for pod in pods.iter().filter(|pod| pod.critical) {
-        advance(cx, pod, policy, others_are_leaving, &mut tally);
+    let others_are_leaving = steps.iter().any(|(pod, step)| {
+        *step == Step::Held || *step == Step::Terminating && pod.deletion.is_none_or(|due| view.now < due + OVERSTAY)
+    });
+    steps.extend(critical.into_iter().map(|pod| (pod, advance(view, plan, pod, &policy, others_are_leaving))));
+    steps.retain(|(_, step)| *step != Step::Gone);
+    if steps.is_empty() {
+        return Left::Nothing;
     }
-
-    let pace = if policy.timing.deadline.is_some() { POLL } else { SLOW_POLL };
-    for (pods, what, poll) in [
-        (&tally.held, "the turn of these pods to be evicted", Some(SLOW_POLL)),
-        (&tally.awaiting_cordon, "the cordon to be written, before evicting", Some(pace)),
-        (&tally.blocked, "these pods' evictions to be allowed", Some(pace)),
-        (&tally.terminating, "these pods to terminate", (!tally.held.is_empty()).then_some(POLL)),
-        (&tally.spared, "the maintenance window to be near, before disrupting", None),
-    ] {
-        if !pods.is_empty() {
-            cx.waiting(format_args!("{what}: {}", list(pods)));
-            poll.inspect(|poll| cx.again_in(*poll));
-        }
+    report_waits(plan, &steps, timing);
+    let due = pods.iter().filter_map(|pod| timing.eviction_due(pod, policy.critical_time));
+    if policy.hold_until.is_some_and(|until| view.now >= due.fold(until, Time::min)) {
+        targets::report_late(view, plan, drain);
     }
-    if !tally.terminating.is_empty() {
-        cx.watch();
-    }
-    let none_moving =
-        [&tally.held, &tally.awaiting_cordon, &tally.blocked, &tally.terminating].iter().all(|it| it.is_empty());
-    Progress { all_gone: none_moving && tally.spared.is_empty(), only_spared: none_moving && !tally.spared.is_empty() }
+    if steps.iter().all(|(_, step)| *step == Step::Protected) { Left::ProtectedPods } else { Left::Something }
 }
 
-fn advance<'p>(cx: &mut Context<'_>, pod: &'p Pod, policy: &Policy<'_>, waits_for_others: bool, tally: &mut Tally<'p>) {
+fn is_left_to_other_drainer(departure: &Departure, timing: &Timing) -> bool {
+    let any_has = |evictions| departure.draining_causes().any(|(reason, _)| rules(reason).evictions == evictions);
+    let is_held = departure.draining_causes().any(|(_, cause)| cause.our_hook);
+    any_has(Evictions::Theirs) && !any_has(Evictions::Ours) && !is_held && timing.deadline.is_none()
+}
+
+fn policy<'a>(view: &View, departure: &Departure, drain: &'a Drain, timing: &'a Timing, pods: &[&Pod]) -> Policy<'a> {
+    let is_scheduled = departure.draining_causes().all(|(reason, _)| rules(reason).is_scheduled);
+    // Without EC2 there is no telling whether a notice is about an earlier run, unless there can be no later one.
+    let is_current = view.instance().is_some() || departure.terminates();
+    let has_windows = !is_scheduled || view.maintenance_windows().is_some();
+    let awaits_balancers = targets::is_about_to_deregister(view, drain) && !view.subject.writes.evictions_are_slow;
+    // Replacements for a group's last healthy target cannot start until its pods are evicted.
+    let is_last = drain.targets.last_healthy().next().is_some() && (timing.deadline.is_some() || !drain.may_deregister);
+    Policy {
+        drain,
+        timing,
+        critical_time: pods.iter().filter(|pod| pod.critical).map(|pod| time_to_leave(pod)).max().unwrap_or_default(),
+        is_paused: !is_current || !has_windows || awaits_balancers,
+        hold_until: (!drain.targets.is_clear() && !is_last).then_some(timing.balancer_wait),
+        spares_protected: is_scheduled && timing.deadline.is_none(),
+    }
+}
+
+fn advance(view: &View, plan: &mut Plan, pod: &Pod, policy: &Policy, waits_for_others: bool) -> Step {
     let timing = policy.timing;
     if pod.deletion.is_some() {
-        return tally.terminating.push(pod);
+        return Step::Terminating;
     }
-    if let Some(until) = pod.protected_until.filter(|until| policy.spares_protected && cx.now < *until) {
+    if let Some(until) = pod.protected_until.filter(|until| policy.spares_protected && view.now < *until) {
         if until < timing.timeout {
-            cx.again_at(until);
+            plan.again_at(until);
         }
-        return tally.spared.push(pod);
+        return Step::Protected;
     }
     let due = timing.eviction_due(pod, policy.critical_time);
-    let is_late = due.is_some_and(|due| cx.now >= due);
-    // A hook's timeout is our own choice, and so no reason to overrule a budget.
-    let may_force = cx.settings.departure.force_at_deadline && timing.last_moment(pod).is_some_and(|it| cx.now >= it);
-    let held_until = policy.hold_until.filter(|until| cx.now < *until);
+    let is_late = due.is_some_and(|due| view.now >= due);
+    due.filter(|_| !is_late).inspect(|due| plan.again_at(*due));
     let eviction = Action::Evict(pod.clone());
-    if !is_late && let Some(due) = due {
-        cx.again_at(due);
-    }
-    if cx.outcome(&eviction) == Tried::NotYet && waits_for_cordon(cx, pod, policy.drain, due.unwrap_or(timing.timeout))
-    {
-        return tally.awaiting_cordon.push(pod);
-    }
-    if cx.outcome(&eviction) == Tried::NotYet
-        && (policy.paused || !is_late && (waits_for_others || held_until.is_some()))
-    {
-        held_until.inspect(|until| cx.again_at(*until));
-        return tally.held.push(pod);
+    if view.outcome(&eviction) == Tried::NotYet {
+        if waits_for_cordon(view, pod, policy.drain, due.unwrap_or(timing.timeout)) {
+            return Step::AwaitsCordon;
+        }
+        let held_until = policy.hold_until.filter(|until| view.now < *until);
+        if policy.is_paused || !is_late && (waits_for_others || held_until.is_some()) {
+            held_until.inspect(|until| plan.again_at(*until));
+            return Step::Held;
+        }
     }
     // A dry run cannot ask the API server what it would say, so it reads the budgets.
-    let tried = if cx.settings.dry_run && cx.budgets(&pod.namespace).is_some() && blocking_budgets(cx, pod).is_some() {
-        Tried::Refused(Refusal::Budget(String::new()))
-    } else {
-        cx.act(eviction)
-    };
-    match tried {
-        Tried::Gone => {}
-        Tried::UnderWay if cx.subject.writes.eviction_failed => tally.blocked.push(pod),
-        Tried::NotYet | Tried::Recorded | Tried::UnderWay | Tried::Done => tally.terminating.push(pod),
-        Tried::Failed(_) => tally.blocked.push(pod),
-        Tried::Refused(refusal) => {
-            // Force overrules only a budget. A webhook often refuses because its owner is moving the pod by itself.
-            let (why, may_force) = match refusal {
-                Refusal::Budget(words) => (blocking_budgets(cx, pod).unwrap_or(words), may_force),
-                Refusal::Admission(words) => (words, false),
-            };
-            cx.condition(Kind::PodBlocked, &pod.uid, format!("pod {pod} cannot be evicted: {why}"));
-            if !may_force {
-                return tally.blocked.push(pod);
-            }
-            match cx.act(Action::Delete(pod.clone())) {
-                Tried::Gone => {}
-                Tried::Failed(_) | Tried::Refused(_) => tally.blocked.push(pod),
-                _ => tally.terminating.push(pod),
-            }
-        }
+    if view.settings.dry_run && blocking_budgets(view, pod).is_some() {
+        return after_refusal(view, plan, pod, timing, Refusal::Budget(String::new()));
+    }
+    match plan.act(view, eviction) {
+        Tried::Gone | Tried::Rehearsed => Step::Gone,
+        Tried::Refused(refusal) => after_refusal(view, plan, pod, timing, refusal),
+        Tried::Failed(_) => Step::Blocked,
+        Tried::UnderWay if view.subject.writes.eviction_failed => Step::Blocked,
+        Tried::NotYet | Tried::Recorded | Tried::UnderWay | Tried::Done => Step::Terminating,
     }
 }
 
-fn blocking_budgets(cx: &mut Context<'_>, pod: &Pod) -> Option<String> {
-    let budgets: Vec<_> = cx.budgets(&pod.namespace)?.iter().filter(|budget| budget.covers(pod)).collect();
-    match budgets[..] {
-        [] => None,
-        [budget] => (budget.allowed <= 0).then(|| format!("disruption budget {} allows no disruption", budget.name)),
-        _ => Some(format!(
-            "it is under several disruption budgets ({}), and Kubernetes evicts no such pod",
-            list(budgets.iter().map(|budget| &budget.name))
-        )),
+/// Force overrules only a budget, since a webhook often refuses because its owner is moving the pod by itself. It is
+/// used only for a deadline that AWS sets, since a hook's timeout is our own choice.
+fn after_refusal(view: &View, plan: &mut Plan, pod: &Pod, timing: &Timing, refusal: Refusal) -> Step {
+    let may_force = matches!(refusal, Refusal::Budget(_))
+        && view.settings.departure.force_at_deadline
+        && timing.latest_eviction(pod).is_some_and(|latest| view.now >= latest);
+    let (why, budgets) = match refusal {
+        Refusal::Budget(words) => blocking_budgets(view, pod).unwrap_or((words, Vec::new())),
+        Refusal::Admission(words) => (words, Vec::new()),
+    };
+    let report = plan.condition(Kind::PodBlocked, &pod.uid, format!("pod {pod} cannot be evicted: {why}"));
+    report.pods(&[pod]).deadline(timing.ends()).details.budgets = budgets;
+    match may_force.then(|| plan.act(view, Action::Delete(pod.clone()))) {
+        None | Some(Tried::Failed(_) | Tried::Refused(_)) => Step::Blocked,
+        Some(Tried::Gone | Tried::Rehearsed) => Step::Gone,
+        Some(_) => Step::Terminating,
+    }
+}
+
+/// Says why the pod's budgets keep it from being evicted, if they do, and names them.
+fn blocking_budgets(view: &View, pod: &Pod) -> Option<(String, Vec<String>)> {
+    let budgets: Vec<_> = view.budgets(&pod.namespace)?.iter().filter(|budget| budget.covers(pod)).collect();
+    let names = list(budgets.iter().map(|budget| &budget.name));
+    let why = match budgets[..] {
+        [budget] if budget.allowed <= 0 => format!("disruption budget {names} allows no disruption"),
+        [] | [_] => return None,
+        _ => format!("it is under several disruption budgets ({names}), and Kubernetes evicts no such pod"),
+    };
+    Some((why, budgets.iter().map(|budget| format!("{}/{}", pod.namespace, budget.name)).collect()))
+}
+
+fn report_waits(plan: &mut Plan, steps: &[(&Pod, Step)], timing: &Timing) {
+    let at = |wanted| steps.iter().filter(|(_, step)| *step == wanted).map(|(pod, _)| *pod).collect::<Vec<_>>();
+    let pace = if timing.deadline.is_some() { POLL } else { SLOW_POLL };
+    for (step, what, poll) in [
+        (Step::Held, "the time to evict these pods", Some(SLOW_POLL)),
+        (Step::AwaitsCordon, "the cordon to be written, before evicting", Some(pace)),
+        (Step::Blocked, "these pods' evictions to be allowed", Some(pace)),
+        (Step::Terminating, "these pods to terminate", (!at(Step::Held).is_empty()).then_some(POLL)),
+        (Step::Protected, "the maintenance window to be near, before disrupting", None),
+    ] {
+        let pods = at(step);
+        if !pods.is_empty() {
+            plan.waiting(format_args!("{what}: {}", list(&pods))).pods(&pods).deadline(timing.ends());
+            poll.inspect(|poll| plan.again_in(*poll));
+        }
+    }
+    if !at(Step::Terminating).is_empty() {
+        plan.watch();
     }
 }

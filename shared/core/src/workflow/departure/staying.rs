@@ -1,25 +1,24 @@
 //! Which pods a drain leaves where they are, for good or until the Node is cordoned.
 
-use crate::model::names;
 use crate::model::time::{Time, seconds};
-use crate::model::{Effect, Node, Pod, PodOwner, Taint};
-use crate::plan::Context;
-use crate::plan::subject::Unwritable;
+use crate::model::{Effect, Node, Pod, PodOwner, Taint, names};
+use crate::plan::{Unwritable, View};
 use crate::stored::Drain;
 use crate::stored::notice::Notice;
+use crate::workflow::volumes;
 
 /// A pod that outstays its grace period by this much is stuck.
 pub const OVERSTAY: std::time::Duration = seconds(10);
 
 /// Whether the drain evicts the pod, or waits for it to end.
-pub fn must_go(cx: &Context<'_>, pod: &Pod, drain: &Drain) -> bool {
+pub fn must_go(view: &View, pod: &Pod, drain: &Drain) -> bool {
     if pod.owner != PodOwner::Workload || pod.asks_to_stay {
         return false;
     }
     match pod.deletion {
         // The kubelet gives a pod its last phase before it unmounts the volumes and removes the object.
-        Some(due) => !pod.finished || cx.now < due + OVERSTAY,
-        None => !pod.finished && !cx.node().is_some_and(|node| came_through_cordon(pod, node, drain.marked)),
+        Some(due) => !pod.finished || view.now < due + OVERSTAY,
+        None => !pod.finished && !view.node().is_some_and(|node| came_through_cordon(pod, node, drain.marked)),
     }
 }
 
@@ -33,29 +32,24 @@ fn came_through_cordon(pod: &Pod, node: &Node, marked: Time) -> bool {
 
 /// While the Node cannot be cordoned, the scheduler may put each evicted pod's successor straight back on it. So a pod
 /// waits for the cordon until it is `due`, unless the cordon is refused outright. Successors wait in any case.
-pub fn waits_for_cordon(cx: &Context<'_>, pod: &Pod, drain: &Drain, due: Time) -> bool {
-    let Some(why) = cx.subject.unwritable.filter(|_| cx.node().is_some_and(|node| !node.unschedulable)) else {
+pub fn waits_for_cordon(view: &View, pod: &Pod, drain: &Drain, due: Time) -> bool {
+    let Some(why) = view.subject.unwritable.filter(|_| view.node().is_some_and(|node| !node.unschedulable)) else {
         return false;
     };
-    // With nothing on record, each sweep takes the drain for new, and must not take an earlier one's successors for old.
-    let is_from_sweep = cx.subject.notices.iter().all(Notice::is_routine);
-    let began = if is_from_sweep { drain.marked - cx.settings.departure.timeout.0 } else { drain.marked };
-    let is_hopeless = why == Unwritable::Refused && pod.created <= began;
-    let is_due = cx.now >= due && pod.created <= due.max(began);
-    cx.subject.awaits_patch() || !is_hopeless && !is_due
+    // With nothing on record, each sweep takes the drain for new, and must not take the successors for old pods.
+    let is_from_sweep = view.subject.notices.iter().all(Notice::is_routine);
+    let began = if is_from_sweep { drain.marked - view.settings.departure.timeout.0 } else { drain.marked };
+    let is_refused = why == Unwritable::Refused && pod.created <= began;
+    let is_due = view.now >= due && pod.created <= due.max(began);
+    view.subject.awaits_patch() || !is_refused && !is_due
 }
 
-/// What is left on a node whose kubelet cannot be reached, if all of it is past the time that it was given. Only the
-/// kubelet can end those pods and unmount their volumes, so nothing will change until the machine is terminated.
-pub fn abandoned(cx: &mut Context<'_>, drain: &Drain) -> Option<Vec<String>> {
-    if !cx.node()?.readiness.unreachable {
+/// Names what is left on a node whose kubelet cannot be reached, if all of it is past the time that it was given. Only
+/// the kubelet can end those pods and unmount their volumes, so nothing will change until the machine is terminated.
+pub fn abandoned(view: &View, drain: &Drain) -> Option<Vec<String>> {
+    let has_time_left = |pod: &Pod| must_go(view, pod, drain) && pod.deletion.is_none_or(|it| view.now < it + OVERSTAY);
+    if !view.node()?.readiness.unreachable || view.pods()?.iter().any(has_time_left) {
         return None;
     }
-    let (going, staying): (Vec<&Pod>, Vec<&Pod>) = cx.pods()?.iter().partition(|pod| must_go(cx, pod, drain));
-    if !going.iter().all(|pod| pod.deletion.is_some_and(|due| cx.now >= due + OVERSTAY)) {
-        return None;
-    }
-    let volumes = cx.attachments_except(staying.into_iter())?.into_iter().map(|it| format!("volume {it}"));
-    let left: Vec<String> = going.iter().map(|pod| format!("pod {pod}")).chain(volumes).collect();
-    (!left.is_empty()).then_some(left)
+    volumes::left_on_node(view, |pod| must_go(view, pod, drain)).filter(|left| !left.is_empty())
 }

@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
+use super::reasons::rules;
 use crate::model::Pod;
 use crate::model::time::{Time, seconds};
-use crate::plan::Context;
-use crate::settings::OnTimeout;
+use crate::settings::{OnTimeout, Settings};
 use crate::stored::{Departure, Reason, Warning};
 
-/// Between the last safe moment for a pod and the pass that acts on it: one poll, and the calls.
+/// A pod is evicted this much earlier than its grace period requires, which allows for one poll and the calls.
 pub const DEADLINE_MARGIN: Duration = seconds(5);
-/// What a volume is given to detach once its pod has ended.
+/// The time that a volume is given to detach once its pod has ended.
 const DETACH_TIME: Duration = seconds(15);
 
 pub struct Timing {
     pub started: Time,
-    /// Counted from the latest cause, so that a hook gets its full time on a node that was draining already. So do
-    /// the pods that were spared until a maintenance window came near.
+    /// When the drain times out. That counts from the latest cause, so that a hook gets its full time on a node that
+    /// was draining already. So do the pods that were spared until a maintenance window came near.
     pub timeout: Time,
     /// When AWS takes the machine. A maintenance window counts only once it is near.
     pub deadline: Option<Time>,
@@ -24,32 +24,32 @@ pub struct Timing {
     pub balancer_wait: Time,
     /// The instance leaves its target groups by then, even as the last healthy target of one.
     pub latest_deregistration: Time,
-    pub hook: Option<HookTime>,
+    hook: Option<HookTime>,
 }
 
 /// The time for which a hook of ours holds the instance. At its end we let the machine go, so that is a deadline too.
 #[derive(Clone, Copy)]
-pub struct HookTime {
+struct HookTime {
     began: Time,
-    pub ends: Time,
+    ends: Time,
 }
 
 impl Timing {
-    /// `None` if no cause calls for a drain.
-    pub fn of(cx: &Context<'_>, departure: &Departure) -> Option<Self> {
-        let settings = &cx.settings.departure;
+    /// Gives `None` if no cause calls for a drain.
+    pub fn of(departure: &Departure, settings: &Settings, now: Time) -> Option<Self> {
+        let settings = &settings.departure;
         let (limit, urgent_wait) = (settings.timeout.0, settings.urgent_load_balancer_wait.0);
         let starts = || departure.draining_causes().map(|(_, cause)| cause.at);
         let started = starts().min()?;
-        let presses = |(reason, cause): &(Reason, &Warning)| {
-            cause.deadline.is_some_and(|deadline| {
-                *reason != Reason::ScheduledMaintenance || deadline <= cx.now + settings.maintenance_near.0
-            })
+        let presses = |(reason, cause): &(&Reason, &Warning)| {
+            cause
+                .deadline
+                .is_some_and(|deadline| !rules(reason).is_scheduled || deadline <= now + settings.maintenance_near.0)
         };
         let pressing = || departure.draining_causes().filter(presses).map(|(_, cause)| cause);
         let came_near = departure
             .draining_causes()
-            .filter(|it| it.0 == Reason::ScheduledMaintenance && presses(it))
+            .filter(|it| rules(it.0).is_scheduled && presses(it))
             .filter_map(|(_, cause)| Some(cause.deadline? - settings.maintenance_near.0));
         let timeout = starts().chain(came_near).max()? + limit;
         let held = departure.causes.get(&Reason::LifecycleHook).filter(|cause| cause.our_hook);
@@ -68,21 +68,34 @@ impl Timing {
         })
     }
 
-    /// The pod's last moment before AWS takes the machine.
-    pub fn last_moment(&self, pod: &Pod) -> Option<Time> {
-        self.deadline.map(|deadline| last_moment(deadline, pod))
+    /// Gives the time at which a hook of ours lets the machine go, whatever is left on it.
+    pub fn hook_ends(&self) -> Option<Time> {
+        self.hook.map(|hook| hook.ends)
     }
 
-    /// When the pod is evicted whatever else it waits for. `critical_time` is what the critical pods need after it.
+    /// Gives the time by which the drain has to end: when the machine goes, or else the timeout.
+    pub fn ends(&self) -> Time {
+        self.deadline.into_iter().chain(self.hook_ends()).min().unwrap_or(self.timeout)
+    }
+
+    /// Gives the latest time to evict the pod if its grace period is to end before AWS takes the machine.
+    pub fn latest_eviction(&self, pod: &Pod) -> Option<Time> {
+        self.deadline.map(|deadline| latest_eviction(deadline, pod))
+    }
+
+    /// Says when the pod is evicted whatever else it waits for. The critical pods need `critical_time` after it.
     pub fn eviction_due(&self, pod: &Pod, critical_time: Duration) -> Option<Time> {
-        self.last_moment(pod).into_iter().chain(self.hook.map(|hook| hook.last_moment(pod, critical_time))).min()
+        self.latest_eviction(pod)
+            .into_iter()
+            .chain(self.hook.map(|hook| hook.latest_eviction(pod, critical_time)))
+            .min()
     }
 }
 
 impl HookTime {
-    fn last_moment(self, pod: &Pod, critical_time: Duration) -> Time {
+    fn latest_eviction(self, pod: &Pod, critical_time: Duration) -> Time {
         let own = self.ends - time_to_leave(pod);
-        // A grace period that cannot fit anyway is no reason to skip the stages before it. They get a share of the time.
+        // A grace period that cannot fit anyway is no reason to skip the stages before it. They share the time.
         let share = self.began + self.ends.since(self.began) / if pod.critical { 2 } else { 4 };
         if own < self.began {
             share
@@ -94,18 +107,18 @@ impl HookTime {
     }
 }
 
-/// From the decision to evict a pod until it and its volumes are gone.
+/// Gives the time from the decision to evict a pod until it and its volumes are gone.
 pub fn time_to_leave(pod: &Pod) -> Duration {
     pod.grace.saturating_add(DEADLINE_MARGIN + if pod.claims.is_empty() { Duration::ZERO } else { DETACH_TIME })
 }
 
 /// Evicted after this, the pod may lose part of its grace period to the deadline.
-fn last_moment(deadline: Time, pod: &Pod) -> Time {
+fn latest_eviction(deadline: Time, pod: &Pod) -> Time {
     deadline - pod.grace - DEADLINE_MARGIN
 }
 
-/// When the first of these pods must be evicted, whatever the load balancers do.
+/// Says when the first of these pods must be evicted, whatever the load balancers do.
 pub fn first_eviction_due(departure: &Departure, pods: &[Pod]) -> Option<Time> {
     let deadline = departure.draining_causes().filter_map(|(_, cause)| cause.deadline).min()?;
-    pods.iter().filter(|pod| pod.awaits_eviction()).map(|pod| last_moment(deadline, pod)).min()
+    pods.iter().filter(|pod| pod.awaits_eviction()).map(|pod| latest_eviction(deadline, pod)).min()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::text::list;
 use crate::model::{Node, Taint, has_all};
-use crate::plan::Context;
+use crate::plan::{Plan, View};
 use crate::report::Kind;
 use crate::settings::Propagation;
 
@@ -20,8 +20,8 @@ pub struct Declaration {
     pub is_partial: bool,
 }
 
-pub fn declare(cx: &mut Context<'_>, node: &Node) -> Declaration {
-    let settings = &cx.settings.pool_taints;
+pub fn declare(view: &View, plan: &mut Plan, node: &Node) -> Declaration {
+    let settings = &view.settings.pool_taints;
     let mut declaration = Declaration::default();
     for declared in
         settings.pools.iter().filter(|pool| has_all(&node.labels, &pool.node_labels)).flat_map(|pool| &pool.taints)
@@ -31,28 +31,30 @@ pub fn declare(cx: &mut Context<'_>, node: &Node) -> Declaration {
             Propagation::OnArrival => declaration.on_arrival.push(declared.taint()),
         }
     }
-    declaration.is_partial = settings.from_group_tags && declare_from_group(cx, &mut declaration).is_none();
+    declaration.is_partial = settings.from_group_tags && declare_from_group(view, plan, &mut declaration).is_none();
     declaration
 }
 
-/// `None` if the tags could not be read.
-fn declare_from_group(cx: &mut Context<'_>, declaration: &mut Declaration) -> Option<()> {
-    let Some(name) = cx.instance()?.group() else { return Some(()) };
-    for (tag, text) in &cx.group(name)?.as_ref()?.tags {
+/// Gives `None` if the tags could not be read.
+fn declare_from_group(view: &View, plan: &mut Plan, declaration: &mut Declaration) -> Option<()> {
+    let Some(name) = view.instance()?.group() else { return Some(()) };
+    for (tag, text) in &view.group(name)?.as_ref()?.tags {
         // cluster-autoscaler is told of startup taints by the same tags.
-        let Some(key) = tag.strip_prefix(TAG_PREFIX).filter(|key| !cx.settings.arrival.is_gate(key)) else { continue };
+        let Some(key) = tag.strip_prefix(TAG_PREFIX).filter(|key| !view.settings.arrival.is_gate(key)) else {
+            continue;
+        };
         let taint = text
             .trim()
             .rsplit_once(':')
             .ok_or_else(|| format!("`{text}` must read VALUE:Effect, or :Effect"))
             .and_then(|(value, effect)| {
                 let taint = Taint::new(key, value, effect.parse()?);
-                cx.settings.pool_taints.check(&taint).map(|()| taint).map_err(|(_, problem)| problem)
+                view.settings.pool_taints.check(&taint).map(|()| taint).map_err(|(_, problem)| problem)
             });
         match taint {
             Ok(taint) => declaration.always.push(taint),
             Err(problem) => {
-                cx.condition(Kind::BadTag, tag, format!("tag {tag} of group {name} is refused: {problem}"));
+                plan.condition(Kind::BadTag, tag, format!("tag {tag} of group {name} is refused: {problem}"));
                 declaration.in_doubt.push(key.to_owned());
             }
         }
@@ -72,15 +74,13 @@ pub fn place(taint: &Taint) -> String {
     format!("{}:{}", taint.key, taint.effect)
 }
 
-pub fn agree(cx: &mut Context<'_>, values: &[&Taint]) -> bool {
+/// Returns whether the pools give one value for a key and an effect. If they give several, that is reported.
+pub fn require_one_value(plan: &mut Plan, values: &[&Taint]) -> bool {
     let distinct: BTreeSet<String> = values.iter().map(ToString::to_string).collect();
     if distinct.len() > 1 {
         let taints = list(&distinct);
-        cx.condition(
-            Kind::TaintConflict,
-            &taints,
-            format!("its pools disagree, so the taint is left as it is: {taints}"),
-        );
+        let message = format!("its pools disagree, so the taint is left as it is: {taints}");
+        plan.condition(Kind::TaintConflict, &taints, message);
     }
     distinct.len() == 1
 }

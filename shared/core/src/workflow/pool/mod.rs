@@ -1,26 +1,22 @@
 //! Pool taints: the declaration is the truth, as far as no other writer holds the same key and effect.
 
 mod declaration;
-mod welcome;
+mod on_arrival;
 
-pub use welcome::end_welcome;
+pub use on_arrival::end_arrival;
 
-use crate::model::names;
 use crate::model::text::list;
-use crate::model::{Effect, Node, Taint};
-use crate::plan::Context;
-use crate::plan::draft::Draft;
-use crate::plan::facts::{Admission, Limit};
-use crate::report::{Kind, Report};
+use crate::model::{Effect, Node, Taint, names};
+use crate::plan::{Admission, Draft, Limit, Plan, View};
+use crate::report::Kind;
 use crate::stored::{Holder, Mark};
-use declaration::{agree, by_place, declare, place};
-use welcome::welcome;
+use declaration::{by_place, declare, place, require_one_value};
 
 /// Returns whether the Node now has all the taints that it can be given.
-pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) -> bool {
-    let Some(node) = cx.node() else { return true };
-    let declaration = declare(cx, node);
-    disown(cx, draft, node);
+pub fn plan(view: &View, plan: &mut Plan, draft: &mut Draft) -> bool {
+    let Some(node) = view.node() else { return true };
+    let declaration = declare(view, plan, node);
+    disown(view, draft, node);
     let before = held(draft);
     let mut is_held_back = false;
     let mut wanted: Vec<Taint> = before
@@ -34,9 +30,11 @@ pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) -> bool {
             continue;
         }
         let ours = before.iter().find(|ours| ours.is(&taint.key, taint.effect));
-        if !agree(cx, values) || !is_ours_to_set(cx, draft, node, taint, ours.is_some()) {
+        if !require_one_value(plan, values) || !require_free_place(plan, draft, node, taint, ours.is_some()) {
             wanted.extend(ours.cloned());
-        } else if draft.occupant(&taint.clone().into()) == Some(true) || may_add(cx, taint, is_behind_gate(cx, draft)) {
+        } else if draft.occupant(&taint.clone().into()) == Some(true)
+            || admit(view, plan, taint, is_behind_gate(view, draft))
+        {
             wanted.push(taint.clone());
         } else {
             is_held_back = true;
@@ -48,7 +46,7 @@ pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) -> bool {
         let is_present = draft.taint(&taint.key, taint.effect).is_some();
         is_present
             || taint.effect != Effect::NoExecute
-            || declaration.always.contains(taint) && may_add(cx, taint, is_behind_gate(cx, draft))
+            || declaration.always.contains(taint) && admit(view, plan, taint, is_behind_gate(view, draft))
     });
     let added: Vec<String> = wanted
         .iter()
@@ -61,23 +59,23 @@ pub fn plan(cx: &mut Context<'_>, draft: &mut Draft<'_>) -> bool {
         .filter(|old| wanted.iter().all(|new| !new.is(&old.key, old.effect)))
         .collect();
     draft.keep(Holder::Pool, &wanted.iter().cloned().map(Mark::from).collect::<Vec<_>>());
-    let welcome = welcome(cx, draft, node, &declaration);
-    let added = [added, welcome.added].concat();
+    let given = on_arrival::give(view, plan, draft, node, &declaration);
+    let added = [added, given.added].concat();
     for (verb, taints) in [("set", list(added)), ("removed", list(removed))] {
         if !taints.is_empty() {
-            cx.step(Report::new(Kind::PoolTaints, format!("{verb} pool taints {taints}")));
+            plan.step(Kind::PoolTaints, format!("{verb} pool taints {taints}"));
         }
     }
-    let is_owed = (is_held_back || welcome.is_held_back) && is_behind_gate(cx, draft);
+    let is_owed = (is_held_back || given.is_held_back) && is_behind_gate(view, draft);
     !declaration.is_partial && !is_owed
 }
 
 /// Lets go, without removing them, of the taints that no pool may hold, whatever the record says.
-fn disown(cx: &Context<'_>, draft: &mut Draft<'_>, node: &Node) {
+fn disown(view: &View, draft: &mut Draft, node: &Node) {
     for holding in &mut draft.record.marks {
         let may_hold = match &holding.mark {
             Mark::Taint { key, value, effect } => {
-                cx.settings.may_propagate(key) && !is_cluster_apis(node, &Taint::new(key, value, *effect))
+                view.settings.may_propagate(key) && !is_cluster_apis(node, &Taint::new(key, value, *effect))
             }
             Mark::Cordon | Mark::Exclusion => false,
         };
@@ -88,7 +86,7 @@ fn disown(cx: &Context<'_>, draft: &mut Draft<'_>, node: &Node) {
     draft.record.marks.retain(|holding| !holding.holders.is_empty());
 }
 
-fn held(draft: &Draft<'_>) -> Vec<Taint> {
+fn held(draft: &Draft) -> Vec<Taint> {
     let taint = |mark| match mark {
         Mark::Taint { key, value, effect } => Some(Taint { key, value, effect, added: None }),
         Mark::Cordon | Mark::Exclusion => None,
@@ -101,8 +99,8 @@ fn is_cluster_apis(node: &Node, taint: &Taint) -> bool {
     listed.is_some_and(|pairs| pairs.split(',').any(|pair| pair.trim() == place(taint)))
 }
 
-/// If another writer holds the taint's key and effect, says so.
-fn is_ours_to_set(cx: &mut Context<'_>, draft: &Draft<'_>, node: &Node, taint: &Taint, is_held: bool) -> bool {
+/// Returns whether the taint's key and effect are ours to set. If another writer holds them, that is reported.
+fn require_free_place(plan: &mut Plan, draft: &Draft, node: &Node, taint: &Taint, is_held: bool) -> bool {
     let place = place(taint);
     let (kind, message) = match draft.taint(&taint.key, taint.effect) {
         _ if is_cluster_apis(node, taint) => {
@@ -115,29 +113,30 @@ fn is_ours_to_set(cx: &mut Context<'_>, draft: &Draft<'_>, node: &Node, taint: &
         }
         Some(found) => (Kind::TaintConflict, format!("the Node has taint {found} already, so {taint} is not applied")),
     };
-    cx.condition(kind, &place, message);
+    plan.condition(kind, &place, message);
     false
 }
 
-/// A NoExecute taint needs the sweep's admission, except on a new node where it evicts no workload.
-fn may_add(cx: &mut Context<'_>, taint: &Taint, is_new: bool) -> bool {
+/// A NoExecute taint needs the sweep's admission, except on a new node where it evicts no workload. Returns whether
+/// the taint may be added now, and otherwise reports the wait.
+fn admit(view: &View, plan: &mut Plan, taint: &Taint, is_new: bool) -> bool {
     if taint.effect != Effect::NoExecute {
         return true;
     }
     if is_new {
-        let Some(pods) = cx.pods() else { return false };
+        let Some(pods) = view.pods() else { return false };
         if pods.iter().all(|pod| !pod.is_movable() || pod.tolerates(taint)) {
             return true;
         }
     }
-    let is_admitted = cx.admission(Limit::NoExecute) == Admission::Granted;
+    let is_admitted = view.admission(Limit::NoExecute) == Admission::Granted;
     if !is_admitted {
-        cx.waiting(format_args!("the sweep to admit taint {taint}"));
+        plan.waiting(format_args!("the sweep to admit taint {taint}"));
     }
     is_admitted
 }
 
-fn is_behind_gate(cx: &Context<'_>, draft: &Draft<'_>) -> bool {
+fn is_behind_gate(view: &View, draft: &Draft) -> bool {
     let has_opened = |key| draft.record.arrival.gates.get(key) == Some(&true);
-    cx.settings.arrival.gates.iter().any(|gate| draft.has_taint(&gate.taint) && !has_opened(&gate.taint))
+    view.settings.arrival.gates.iter().any(|gate| draft.has_taint(&gate.taint) && !has_opened(&gate.taint))
 }

@@ -10,9 +10,9 @@ use crate::stored::message::Message;
 use crate::stored::notice::{Cause, Notice};
 
 #[derive(Default)]
-pub struct Agenda(BTreeMap<Time, Message>);
+pub struct Pending(BTreeMap<Time, Message>);
 
-impl Agenda {
+impl Pending {
     pub fn add(&mut self, later: BTreeMap<Duration, Message>, now: Time) {
         for (delay, message) in later.into_iter().filter(|(_, message)| !message.is_empty()) {
             self.0.entry(now + delay).or_default().extend(message);
@@ -40,7 +40,7 @@ impl Agenda {
         self.add([(Duration::ZERO, Message::of(notices))].into(), now);
     }
 
-    /// A copy of the wanted work, by its delay in whole seconds. An address change is about no instance.
+    /// Copies the wanted work, by its delay in whole seconds. An address change is about no instance.
     pub fn copy(&self, now: Time, is_wanted: impl Fn(Option<&InstanceId>) -> bool) -> BTreeMap<Duration, Message> {
         let mut copy = BTreeMap::<Duration, Message>::new();
         for (due, message) in &self.0 {

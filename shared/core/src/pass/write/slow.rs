@@ -11,30 +11,30 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{Either, LocalBoxFuture, select};
 
-use super::background::Background;
-use super::calls::{CALL_LIMIT, WIDTH, within};
 use crate::model::InstanceId;
 use crate::model::time::{Time, seconds};
-use crate::plan::facts::Tried;
+use crate::pass::background::Background;
+use crate::pass::calls::{CALL_LIMIT, WIDTH, within};
+use crate::plan::Tried;
 use crate::ports::{Answer, CallError, Clock, Fault};
 use crate::report::{Kind, Report};
 use crate::stored::WriteNews;
 
 /// A webhook may take 30 s, and the API server gives up on a write after 34 s.
 pub const WRITE_LIMIT: Duration = seconds(35);
-/// A little more than the 10 s that a webhook may take by default.
+/// This is a little more than the 10 s that a webhook may take by default.
 const USUAL_WEBHOOK_LIMIT: Duration = seconds(11);
 /// A write is slow if neither it nor any other is answered for this long. A server that is only busy keeps answering.
 const PATIENCE: Duration = seconds(1);
 /// Once many writes are slow, the next ones are likely to be as well.
 const SHORT_PATIENCE: Duration = Duration::from_millis(100);
-/// Slow writes at once. Each may have three connections, and Lambda allows a process 1,024.
+/// So many writes may be slow at once. Each may have three connections, and Lambda allows a process 1,024.
 const SLOW_LIMIT: usize = 128;
 
 /// The instance that a write is for, and what tells it from that instance's other writes.
 pub type Key = (InstanceId, String);
 
-pub struct Writes<'a> {
+pub struct SlowWrites<'a> {
     clock: &'a dyn Clock,
     deadline: Time,
     /// No write begins after this. A busy server would not answer it in time, and might leave it half made.
@@ -48,7 +48,7 @@ pub struct Writes<'a> {
 
 pub enum Attempt<'a, T> {
     Answered(Answer<T>),
-    /// It goes on only if it is given to [`Writes::keep`].
+    /// The write goes on only if it is given to [`SlowWrites::keep`].
     Slow(SlowWrite<'a, T>),
     /// An earlier pass of this invocation began the same write, and it still has no answer.
     UnderWay,
@@ -69,7 +69,7 @@ pub struct Late {
     pub news: Option<WriteNews>,
 }
 
-impl<'a> Writes<'a> {
+impl<'a> SlowWrites<'a> {
     pub fn new(clock: &'a dyn Clock, deadline: Time) -> Self {
         Self {
             clock,

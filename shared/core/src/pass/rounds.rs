@@ -1,0 +1,146 @@
+//! The rounds of a pass: plan; then patch and act where the plan lacks nothing; then read what the others lack.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::calls::together;
+use super::read::Reader;
+use super::write::{self, Live, Saved, SlowWrites};
+use super::{Env, Outcome, act, balancers, locate, requeue, sweep};
+use crate::plan::load::Load;
+use crate::plan::{Action, Plan, Role, Round, Subject, Want};
+use crate::ports::Answer;
+use crate::report::Report;
+use crate::stored::message::Message;
+use crate::workflow;
+
+/// The longest chain of facts and actions takes about eight rounds. The rest are for conflicts.
+const ROUNDS: usize = 24;
+
+pub struct Pass<'a> {
+    pub role: Role,
+    pub load: Load,
+    pub reader: Reader<'a>,
+    pub live: Live<'a>,
+    /// The pass has worked at the load balancers, so what is left there is its own to go on with.
+    pub has_had_lease: bool,
+    pub outcome: Outcome,
+}
+
+/// A subject, and where it stands in this pass.
+pub struct Case {
+    pub subject: Subject,
+    pub plan: Plan,
+    pub reports: Vec<Report>,
+    /// The subject's last plan asked for nothing more.
+    pub is_settled: bool,
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(env: Env<'a>, slow: &Rc<SlowWrites<'a>>, role: Role) -> Self {
+        let reader = Reader::new(env, role);
+        let live = Live { env, calls: Rc::clone(&reader.calls), slow: Rc::clone(slow) };
+        Self { role, load: Load::Normal, reader, live, has_had_lease: false, outcome: Outcome::default() }
+    }
+
+    pub async fn serve(&mut self, mut work: Message) -> Vec<Case> {
+        work.notices.extend(locate::moved_addresses(&mut self.reader, work.address_changes, &mut self.outcome).await);
+        let subjects = requeue::by_instance(work.notices);
+        self.load = Load::of(self.role, subjects.len());
+        let subjects = locate::nodes(&mut self.reader, subjects, self.role, self.load).await;
+        self.run(subjects).await
+    }
+
+    /// Hands every Node and every instance of the cluster to the planners. Fails if the Nodes cannot be listed.
+    pub async fn sweep(mut self) -> Answer<Outcome> {
+        let subjects = sweep::subjects(&mut self.reader, &mut self.outcome.reports).await?;
+        let cases = self.run(subjects).await;
+        Ok(requeue::conclude(self, cases, false))
+    }
+
+    pub fn round(&self, balancers_ahead: bool) -> Round<'_> {
+        let Self { role, load, reader: Reader { env, ref facts, began, .. }, .. } = *self;
+        let Env { settings, clock, is_deployed, .. } = env;
+        Round { settings, facts, role, load, now: clock.now(), began, balancers_ahead, is_deployed }
+    }
+
+    async fn run(&mut self, subjects: Vec<Subject>) -> Vec<Case> {
+        let case = |subject| Case { subject, plan: Plan::default(), reports: Vec::new(), is_settled: false };
+        let mut cases: Vec<Case> = subjects.into_iter().map(case).collect();
+        self.settle(&mut cases, true).await;
+        self.live.slow.end_first_round();
+        // Targets are recorded in one step and deregistered in the next, with the Node labelled in between.
+        for least in [Want::Look, Want::Deregistration] {
+            if cases.iter().all(|case| case.plan.balancers < least) || !balancers::step(self, &mut cases).await {
+                break;
+            }
+            self.settle(&mut cases, true).await;
+        }
+        for case in cases.iter_mut().filter(|case| case.plan.balancers != Want::Nothing) {
+            case.is_settled = false;
+        }
+        self.settle(&mut cases, false).await;
+        cases
+    }
+
+    async fn settle(&mut self, cases: &mut [Case], balancers_ahead: bool) {
+        let env = self.reader.env;
+        for round in 0..=ROUNDS {
+            // The last plans are not applied. They carry what came of the last actions into the notices.
+            let is_last = round == ROUNDS || env.clock.now() >= env.deadline;
+            for case in cases.iter_mut().filter(|case| !case.is_settled) {
+                case.plan = workflow::plan(self.round(balancers_ahead), &case.subject);
+            }
+            if is_last || cases.iter().all(|case| case.is_settled) {
+                return;
+            }
+            let ready = cases.iter_mut().enumerate().filter(|(_, case)| {
+                !case.is_settled
+                    && (case.plan.needs.is_empty() || case.plan.urgent && case.subject.unwritable.is_none())
+            });
+            let applied = together(ready.map(async |(index, case)| (index, self.apply(case).await))).await;
+
+            let mut actions = Vec::new();
+            for (index, (saved, planned)) in applied {
+                // The instance may be starting just as it is fenced.
+                let is_doubted =
+                    |case: &&Case| case.plan.doubts_instance && matches!(saved, Saved::Written | Saved::Conflict);
+                cases.get(index).filter(is_doubted).inspect(|case| self.reader.forget_state(&case.subject));
+                actions.extend(planned.into_iter().map(|action| (index, action)));
+            }
+            act::perform(&self.live, &mut self.reader.facts, cases, actions).await;
+            let open = cases.iter().filter(|case| !case.is_settled);
+            let needs: BTreeSet<_> = open.flat_map(|case| case.plan.needs.iter().cloned()).collect();
+            self.reader.read(needs).await;
+        }
+    }
+
+    /// Writes the plan's patch, and returns the actions that may follow.
+    async fn apply(&self, Case { subject, plan, reports, is_settled }: &mut Case) -> (Saved, Vec<Action>) {
+        let was_writable = subject.unwritable.is_none();
+        let saved = write::choose(&self.live, None).save(subject, plan, reports).await;
+        let mut actions = std::mem::take(&mut plan.actions);
+        match saved {
+            Saved::Conflict => return (saved, Vec::new()),
+            Saved::NotWritten => {
+                actions.retain(|action| !action.rests_on_patch());
+                plan.retry = true;
+            }
+            Saved::Unchanged | Saved::Written => reports.append(&mut plan.steps),
+        }
+        // A condition is true whether or not the patch was written.
+        reports.extend(plan.conditions.drain(..).map(|(_, report)| report));
+        if !plan.needs.is_empty() {
+            // An event function's urgent patch is all that it is for.
+            *is_settled = self.role == Role::Event;
+            return (saved, Vec::new());
+        }
+        // The plan counted on its patch. Another one is made, which knows that the Node is as it was.
+        if saved == Saved::NotWritten && was_writable {
+            return (saved, Vec::new());
+        }
+        // A write is followed by another look, since one planner's step may be what an earlier one waits for.
+        *is_settled = actions.is_empty() && saved != Saved::Written;
+        (saved, actions)
+    }
+}

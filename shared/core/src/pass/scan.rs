@@ -1,0 +1,52 @@
+//! The reads of the load-balancer step. Each waits out ELB's throttling until the time that it is given.
+
+use std::time::Duration;
+
+use super::calls::{Service, all_pages};
+use super::read::Reader;
+use crate::model::time::Time;
+use crate::model::{TargetHealth, has_all};
+use crate::ports::{Answer, Fault};
+
+/// Lists the groups that hold instances, and have the tags that the settings ask for.
+pub async fn groups(Reader { env, calls, .. }: &Reader<'_>, until: Time) -> Answer<Vec<String>> {
+    let page = async |token: Option<String>| {
+        let read = async || env.cloud.target_groups(token.clone()).await;
+        calls.paced(Service::Balancers, "list target groups", until, read).await
+    };
+    let (mut groups, wanted, known) = (all_pages(page).await?, &env.settings.load_balancers.tags, &env.memory.tags);
+    if !wanted.is_empty() {
+        let unknown: Vec<String> = groups.iter().filter(|group| known.read(group, |_| ()).is_none()).cloned().collect();
+        for some in unknown.chunks(20) {
+            let read = async || env.cloud.target_group_tags(some).await;
+            for (group, tags) in calls.paced(Service::Balancers, "read target groups' tags", until, read).await? {
+                known.write(&group, env.clock.now(), tags);
+            }
+        }
+        groups.retain(|group| known.read(group, |tags| has_all(tags, wanted)) == Some(true));
+    }
+    env.memory.has_seen_groups.set(!groups.is_empty());
+    Ok(groups)
+}
+
+/// A group that has been deleted has no targets.
+pub async fn targets(Reader { env, calls, .. }: &Reader<'_>, group: &str, until: Time) -> Answer<Vec<TargetHealth>> {
+    let read = async || env.cloud.targets(group).await;
+    let seen = match calls.paced(Service::Balancers, "read a target group", until, read).await {
+        Err(error) if error.fault == Fault::Missing => Vec::new(),
+        answer => answer?,
+    };
+    env.memory.members.write(group, env.clock.now(), seen.iter().map(|it| it.target.instance.clone()).collect());
+    Ok(seen)
+}
+
+/// Gives the group's deregistration delay, or `None` if it is not remembered and there is no time left to read it.
+pub async fn delay(Reader { env, calls, .. }: &Reader<'_>, group: &str, until: Time) -> Option<Answer<Duration>> {
+    let known = env.memory.delays.read(group, |delay| Ok(*delay));
+    if known.is_some() || env.clock.now() >= until {
+        return known;
+    }
+    let read = async || env.cloud.deregistration_delay(group).await;
+    let answer = calls.paced(Service::Balancers, "read a target group's delay", until, read).await;
+    Some(answer.inspect(|delay| env.memory.delays.write(group, env.clock.now(), *delay)))
+}

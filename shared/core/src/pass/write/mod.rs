@@ -1,0 +1,107 @@
+//! Every write of a pass goes through a [`Writer`]. One kind writes, and the other only reports what it would write.
+
+mod dry_run;
+mod lease;
+mod patch;
+mod remove;
+mod slow;
+
+use std::rc::Rc;
+
+use async_trait::async_trait;
+pub use lease::Claim;
+pub use slow::{SlowWrites, WRITE_LIMIT};
+
+use super::Env;
+use super::calls::{Calls, Service};
+use crate::model::time::Time;
+use crate::plan::{Action, Plan, Subject, Tried};
+use crate::ports::{Fault, Grace};
+use crate::report::Report;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Saved {
+    /// There was nothing to write, or no Node to write to.
+    Unchanged,
+    Written,
+    /// Another writer came first. The subject has the Node as it is now, and must be planned again.
+    Conflict,
+    /// The patch has failed, or has no answer yet. The subject carries the record instead.
+    NotWritten,
+}
+
+#[async_trait(?Send)]
+pub trait Writer {
+    /// Applies the plan's patch, which holds its record.
+    async fn save(&self, subject: &mut Subject, plan: &Plan, reports: &mut Vec<Report>) -> Saved;
+    /// A deregistration has no subject, since it may be for many instances.
+    async fn perform(&self, action: &Action, subject: Option<&Subject>) -> Tried;
+    async fn claim_lease(&self, until: Time) -> Claim;
+}
+
+/// The writer that really writes.
+pub struct Live<'a> {
+    pub env: Env<'a>,
+    pub calls: Rc<Calls<'a>>,
+    pub slow: Rc<SlowWrites<'a>>,
+}
+
+/// Gives the writer for a plan's actions, or without a plan for any other write.
+pub fn choose<'a>(live: &'a Live, plan: Option<&Plan>) -> &'a dyn Writer {
+    if live.env.settings.dry_run && !plan.is_some_and(|plan| plan.outlasts_dry_run) { &dry_run::DryRun } else { live }
+}
+
+/// If there is no Node or nothing to write, this leaves the record where the next pass will find it, and says so.
+fn skip_patch(subject: &mut Subject, plan: &Plan) -> Option<Saved> {
+    match subject.node() {
+        None => subject.carried = Some(plan.record.clone()),
+        Some(_) if plan.patch.is_empty() => (subject.carried, subject.writes.lost_patches) = (None, 0),
+        Some(_) => return None,
+    }
+    Some(Saved::Unchanged)
+}
+
+#[async_trait(?Send)]
+impl Writer for Live<'_> {
+    async fn save(&self, subject: &mut Subject, plan: &Plan, _: &mut Vec<Report>) -> Saved {
+        patch::save(self, subject, plan).await
+    }
+
+    async fn perform(&self, action: &Action, subject: Option<&Subject>) -> Tried {
+        let (calls, cloud) = (&self.calls, self.env.cloud);
+        let answer = match action {
+            Action::Evict(pod) => return remove::pod(self, subject, action, pod, Some(Grace::Own)).await,
+            Action::EvictAtOnce(pod) => return remove::pod(self, subject, action, pod, Some(Grace::Zero)).await,
+            Action::Delete(pod) => return remove::pod(self, subject, action, pod, None).await,
+            Action::Associate(address, interface) => {
+                let call = cloud.associate(&address.allocation, interface);
+                calls.one(Service::Ec2Writes, "associate an address", call).await
+            }
+            Action::Register(group, targets) => {
+                calls.one(Service::Balancers, "register targets", cloud.register(group, targets)).await
+            }
+            Action::Deregister(group, targets, until) => {
+                let call = async || cloud.deregister(group, targets).await;
+                calls.paced(Service::Balancers, "deregister targets", *until, call).await
+            }
+            Action::Heartbeat(id, hook) => {
+                calls.one(Service::Scaling, "send a heartbeat", cloud.heartbeat(id, hook)).await
+            }
+            Action::Complete(id, hook, result, _) => {
+                calls.one(Service::Scaling, "complete a lifecycle hook", cloud.complete(id, hook, *result)).await
+            }
+            Action::Power(id, power) => {
+                calls.one(Service::Ec2Writes, &format!("ask EC2 to {power:?} {id}"), cloud.power(id, *power)).await
+            }
+        };
+        match answer {
+            Ok(()) => Tried::Done,
+            Err(error) if error.fault == Fault::Missing => Tried::Gone,
+            Err(error) => Tried::Failed(error.fault),
+        }
+    }
+
+    async fn claim_lease(&self, until: Time) -> Claim {
+        lease::claim(self, until).await
+    }
+}

@@ -1,0 +1,103 @@
+//! The stages of a drain that concern one instance's targets. [`super::search`] finds and deregisters them.
+
+use std::time::Duration;
+
+use super::staying::must_go;
+use super::timing::Timing;
+use crate::model::names;
+use crate::model::text::list;
+use crate::model::time::seconds;
+use crate::plan::{POLL, Place, Plan, Role, SLOW_POLL, Subject, View, Want};
+use crate::report::Kind;
+use crate::stored::{Drain, Entry, TargetState, Targets};
+use crate::workflow::scope;
+
+/// The longest time between looks while only connection draining is awaited.
+const IDLE_POLL: Duration = seconds(30);
+
+/// Decides whether the instance may leave its target groups. With time to spare, a last healthy target stays.
+pub fn allow_deregistration(view: &View, plan: &mut Plan, drain: &mut Drain, timing: &Timing) {
+    let undone = "it is not deregistered from target groups";
+    if !view.settings.load_balancers.enabled
+        || view.instance_if_read().is_some_and(|instance| !scope::require_tag(view, plan, instance, undone))
+    {
+        drain.targets = Targets { is_searched: true, ..Targets::default() };
+    }
+    drain.may_deregister |= timing.deadline.is_some();
+    if drain.may_deregister {
+        return;
+    }
+    let last: Vec<&Entry> = drain.targets.last_healthy().collect();
+    if last.is_empty() {
+        let is_after_search = view.round.role != Role::Event && !view.round.balancers_ahead;
+        let is_out_of_time = view.now >= timing.balancer_wait.min(timing.latest_deregistration);
+        drain.may_deregister = drain.targets.is_searched || is_after_search && is_out_of_time;
+        return;
+    }
+    let is_empty = matches!(view.subject.place, Place::Absent)
+        || view.pods().is_some_and(|pods| !pods.iter().any(|pod| must_go(view, pod, drain)));
+    drain.may_deregister = is_empty || view.now >= timing.latest_deregistration;
+    if !drain.may_deregister {
+        let names = list(last.iter().map(|entry| entry.label()));
+        let message =
+            format!("the last healthy target of {names}: it stays until another is healthy or its pods are gone");
+        plan.condition(Kind::LastTarget, "", message).target_groups(last.iter().map(|entry| &entry.group));
+    }
+}
+
+/// A load balancer controller would register the instance again while its Node lacks the label.
+pub fn awaits_label(subject: &Subject, drain: &Drain) -> bool {
+    let is_labelled = subject.node().is_some_and(|node| node.labels.contains_key(names::EXCLUDE_FROM_BALANCERS));
+    subject.awaits_patch() && drain.may_deregister && !is_labelled
+}
+
+/// Whether this pass has yet to come to the load-balancer step, which has work to do for the instance.
+pub fn is_about_to_deregister(view: &View, drain: &Drain) -> bool {
+    view.round.balancers_ahead && drain.owes_deregistration()
+}
+
+pub fn deregister(view: &View, plan: &mut Plan, drain: &Drain) {
+    if awaits_label(view.subject, drain) {
+        plan.waiting("the Node's label to be written, before its targets are deregistered");
+    } else if drain.owes_deregistration() {
+        plan.balancers = Want::Deregistration;
+        let is_searched = drain.targets.is_searched;
+        plan.waiting(if is_searched { "its targets to be deregistered" } else { "the search of the target groups" })
+            .target_groups(drain.targets.registered().map(|entry| &entry.group));
+        // Whichever pass has the Lease serves every marked Node. The longer that has taken, the longer it is likely to.
+        let pause = view.now.since(drain.marked).clamp(seconds(1), SLOW_POLL);
+        plan.again_between(view.now + pause.min(POLL), view.now + pause);
+    }
+}
+
+pub fn await_connections(view: &View, plan: &mut Plan, drain: &Drain) {
+    if awaits_label(view.subject, drain) {
+        return;
+    }
+    for entry in drain.targets.remaining() {
+        match entry.state {
+            TargetState::DrainingUntil(until) if until > view.now => plan.again_at(until.min(view.now + IDLE_POLL)),
+            _ => {
+                plan.balancers = plan.balancers.max(Want::Look);
+                plan.watch();
+            }
+        }
+    }
+    let draining = || drain.targets.remaining().filter(|entry| entry.state != TargetState::Registered);
+    if draining().next().is_some() {
+        plan.waiting(format_args!("connections to drain from {}", list(draining().map(Entry::label))))
+            .target_groups(draining().map(|entry| &entry.group));
+    }
+}
+
+/// Reports that evictions go ahead although a load balancer may still send requests.
+pub fn report_late(view: &View, plan: &mut Plan, drain: &Drain) {
+    let (kind, message) = if drain.targets.is_deregistered() {
+        (Kind::StillDraining, "evictions wait no longer for connections to drain")
+    } else if view.round.balancers_ahead {
+        return;
+    } else {
+        (Kind::BalancerTimeout, "evictions go ahead before the instance is out of every target group")
+    };
+    plan.condition(kind, "", message).target_groups(drain.targets.remaining().map(|entry| &entry.group));
+}

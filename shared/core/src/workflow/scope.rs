@@ -1,0 +1,141 @@
+//! Which instances and Nodes are ours to act on, and what is done about the others.
+
+use std::time::Duration;
+
+use super::{hook, unlinked};
+use crate::model::time::seconds;
+use crate::model::{HookResult, Instance, Node, names};
+use crate::plan::{Draft, POLL, Place, Plan, Role, View};
+use crate::report::Kind;
+use crate::settings::Settings;
+use crate::stored::notice::Cause;
+
+/// How long EC2 may deny that a new instance exists.
+pub const VISIBILITY_LAG: Duration = seconds(60);
+/// The time between follow-ups of a notice that only a newer release can act on.
+const UNKNOWN_CAUSE_POLL: Duration = seconds(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Ours,
+    /// The Node is to be left alone, for this reason.
+    Spared(&'static str),
+    OtherCluster,
+    /// Neither EC2 nor the cluster knows the instance.
+    Nowhere,
+    /// A read has failed, or has been left to the follow-up.
+    Unclear,
+}
+
+/// Says why the Node is to be left alone, if it is.
+pub fn spared(node: &Node, settings: &Settings) -> Option<&'static str> {
+    if node.annotations.get(names::IGNORE).is_some_and(|value| value != "false") {
+        Some("the Node is annotated node-usher/ignore")
+    } else {
+        (!settings.node_selector.matches(&node.labels)).then_some("the Node does not match node_selector")
+    }
+}
+
+pub fn of(view: &View) -> Scope {
+    if let Some(node) = view.node() {
+        return spared(node, view.settings).map_or(Scope::Ours, Scope::Spared);
+    }
+    let is_absent = matches!(view.subject.place, Place::Absent);
+    match view.instance() {
+        Some(instance) if !instance.belongs_to(&view.settings.cluster) => Scope::OtherCluster,
+        // Without its labels, there is no telling whether the Node is among those selected.
+        Some(_) if is_absent || view.settings.node_selector.0.is_empty() => Scope::Ours,
+        None if is_absent && view.instance_is_unknown_to_ec2() => Scope::Nowhere,
+        _ => Scope::Unclear,
+    }
+}
+
+pub fn plan(view: &View, plan: &mut Plan, draft: &mut Draft, scope: Scope) {
+    let id = &view.subject.instance;
+    keep_unknown_notices(view, plan);
+    match scope {
+        Scope::Ours if view.node().is_some() => adopt(view, plan, draft),
+        Scope::Ours => {
+            unlinked::warn(view, plan);
+            search_on(view, plan);
+        }
+        Scope::Spared(why) => {
+            if view.round.role != Role::Sweep {
+                plan.note(Kind::Ignored, why);
+            }
+            hook::serve(view, plan, |_| true, |_, _| Some((HookResult::Continue, why.to_owned())));
+            draft.set_finalizer(false);
+        }
+        Scope::OtherCluster => {
+            plan.note(Kind::Ignored, format!("{id} is not an instance of cluster {}", view.settings.cluster));
+        }
+        Scope::Nowhere if is_recent(view, |cause| cause.is_arrival() || cause.hook().is_some()) => {
+            plan.waiting("EC2 to list the instance");
+            plan.again_in(POLL);
+        }
+        Scope::Nowhere => _ = plan.note(Kind::Ignored, format!("neither EC2 nor the cluster knows {id}")),
+        Scope::Unclear => {
+            search_on(view, plan);
+            hook::serve_blindly(view, plan);
+        }
+    }
+}
+
+/// A write to AWS needs the cluster's tag on the instance. If it is missing, this reports what is left `undone`.
+/// Returns whether the write may be made.
+pub fn require_tag(view: &View, plan: &mut Plan, instance: &Instance, undone: &str) -> bool {
+    let cluster = &view.settings.cluster;
+    let is_tagged = instance.belongs_to(cluster);
+    if !is_tagged {
+        plan.condition(Kind::Untagged, undone, format!("the instance has no tag of cluster {cluster}, so {undone}"));
+    }
+    is_tagged && view.subject.speaks_for_instance()
+}
+
+/// Whether such a notice is so new that EC2 may not list its instance yet.
+fn is_recent(view: &View, is_wanted: impl Fn(&Cause) -> bool) -> bool {
+    view.notice(is_wanted).is_some_and(|notice| view.now < notice.at + VISIBILITY_LAG)
+}
+
+/// After a rollback, a newer release's notice stays in the queue until it expires, in case that release comes back.
+fn keep_unknown_notices(view: &View, plan: &mut Plan) {
+    if let Some(kind) = view.subject.notices.iter().find_map(|notice| notice.cause.unknown_kind()) {
+        plan.note(Kind::Ignored, format!("the `{kind:.63}` notice is from a newer release, and is kept as it is"));
+        plan.again_in(UNKNOWN_CAUSE_POLL);
+    }
+}
+
+/// An event function leaves lists to the follow-up. Anywhere else, a Node that is unknown is a read that failed.
+fn search_on(view: &View, plan: &mut Plan) {
+    let is_unknown = matches!(view.subject.place, Place::Unknown);
+    if is_unknown {
+        plan.waiting("the Node to be found");
+        plan.retry = true;
+    }
+    if view.round.role == Role::Event && (is_unknown || view.asked.borrow().has_failed) {
+        plan.again_in(Duration::ZERO);
+    }
+}
+
+/// Labels the Node so that it is found quickly, and reports what is odd about it.
+fn adopt(view: &View, plan: &mut Plan, draft: &mut Draft) {
+    let id = view.subject.instance.as_str();
+    if draft.label(names::INSTANCE_ID) != Some(id) {
+        draft.set_label(names::INSTANCE_ID, Some(id));
+        plan.step(Kind::Adopted, format!("labelled the Node {}={id}", names::INSTANCE_ID)).news = false;
+    }
+    if view.subject.is_contested() {
+        let nodes = view.subject.claimants.join(" and ");
+        plan.condition(Kind::Contested, "", format!("Nodes {nodes} claim one instance, so none is repaired"));
+    }
+    if let Some(why) = draft.unreadable() {
+        let message = format!("the annotation {why}; it is kept, and its marks are left alone");
+        plan.condition(Kind::UnreadableRecord, "", message);
+    }
+    if view.instance_is_unknown_to_ec2() && is_recent(view, Cause::is_arrival) {
+        plan.again_in(POLL);
+    } else if view.instance_is_unknown_to_ec2() {
+        let message = "EC2 does not know the Node's instance, so it is not fenced: is the Region right?";
+        plan.note(Kind::InstanceUnknown, message);
+    }
+}

@@ -1,0 +1,105 @@
+//! Where a Node stands, as its taints and its record say. The times are those that the planners go by.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::departure::{Timing, gravest_cause};
+use super::{arrival, repair};
+use crate::model::text::list;
+use crate::model::time::Time;
+use crate::model::{Instance, Node, names};
+use crate::settings::{Response, Settings};
+use crate::stored::{Departure, Mark, Record};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum State {
+    Arriving,
+    AddressLost,
+    Scheduled,
+    Avoided,
+    Cordoned,
+    Draining,
+    Drained,
+    Returning,
+    Fenced,
+    RepairRequested,
+    Repairing,
+    /// The Node has our taint, and its record is lost.
+    Marked,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Status {
+    pub state: State,
+    pub detail: String,
+    pub since: Option<Time>,
+    /// When the state ends at the latest, or is reported as overdue.
+    pub deadline: Option<Time>,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.detail.is_empty() { self.state.fmt(f) } else { write!(f, "{} ({})", self.state, self.detail) }
+    }
+}
+
+/// Gives one status for each planner that has the Node in hand.
+pub fn of(node: &Node, instance: Option<&Instance>, settings: &Settings, now: Time) -> Vec<Status> {
+    let record = Record::of(node).record;
+    let status = |state, detail: &str, since, deadline| Status { state, detail: detail.to_owned(), since, deadline };
+    let repairing = record.repair_run().map(|run| {
+        let deadline = run.since + repair::time_limit(settings, run.step);
+        status(State::Repairing, &run.step.to_string(), Some(run.since), Some(deadline))
+    });
+    let keys = settings.arrival.gates.iter().map(|gate| &gate.taint);
+    let shut = list(keys.filter(|key| node.taints.iter().any(|taint| taint.key == **key)));
+    let is_lost = record.arrival.lost.is_some();
+    let arriving = (is_lost || !shut.is_empty()).then(|| {
+        let began = arrival::began(instance, Some(node.created), &record.arrival, now);
+        let state = if is_lost { State::AddressLost } else { State::Arriving };
+        status(state, &shut, Some(began), Some(began + settings.arrival.timeout.0))
+    });
+    let all = [
+        repairing,
+        repair::is_requested(node).then(|| status(State::RepairRequested, "", None, None)),
+        record.fence.as_ref().map(|fence| status(State::Fenced, "", Some(fence.since), None)),
+        departure(&record.departure, settings, now),
+        has_stray_taint(node).then(|| status(State::Marked, "its record is lost", None, None)),
+        arriving,
+    ];
+    all.into_iter().flatten().collect()
+}
+
+/// Whether the Node carries our taint although the record knows of no reason for it.
+pub fn has_stray_taint(node: &Node) -> bool {
+    let record = Record::of(node).record;
+    node.taints.iter().any(|taint| taint.key == names::DISRUPTED)
+        && gravest_cause(&record.departure).is_none_or(|(_, cause)| cause.response == Response::Ignore)
+        && !record.marks.iter().any(|held| matches!(&held.mark, Mark::Taint { key, .. } if key == names::DISRUPTED))
+}
+
+fn departure(departure: &Departure, settings: &Settings, now: Time) -> Option<Status> {
+    let drain = departure.drain.as_ref();
+    if let Some(since) = drain.and_then(|drain| drain.returning) {
+        let deadline = Some(since + settings.departure.timeout.0);
+        return Some(Status { state: State::Returning, detail: String::new(), since: Some(since), deadline });
+    }
+    let causes = || departure.causes.values();
+    let (response, timing) = (causes().map(|cause| cause.response).max()?, Timing::of(departure, settings, now));
+    let (state, limit) = match response {
+        Response::Drain if drain.is_some_and(|it| it.emptied.is_some()) => (State::Drained, timing?.hook_ends()),
+        Response::Drain => (State::Draining, Some(timing?.ends())),
+        Response::Cordon => (State::Cordoned, None),
+        Response::Avoid => (State::Avoided, None),
+        Response::Ignore => (State::Scheduled, None),
+    };
+    Some(Status {
+        state,
+        detail: list(departure.causes.keys().rev()),
+        since: causes().filter(|cause| cause.response == response).map(|cause| cause.at).min(),
+        deadline: causes().filter_map(|cause| cause.deadline).chain(limit).min(),
+    })
+}
