@@ -1,0 +1,22 @@
+//! The planners' table tests. A row names a rule, sets a [`scene::Scene`], and lists what the plan must say.
+
+mod objects;
+mod scene;
+mod table;
+
+mod address;
+mod arrival;
+mod causes;
+mod come_back;
+mod drain;
+mod evictions;
+mod fence;
+mod hook;
+mod limits;
+mod pool;
+mod repair;
+mod scope;
+mod search;
+mod status;
+mod targets;
+mod timing;
