@@ -33,7 +33,7 @@ impl Function {
             Cause::Maintenance | Cause::TerminateHook { .. } | Cause::Shutdown | Cause::Off => {
                 Self::InstanceTermination
             }
-            Cause::Drain | Cause::Restore => Self::FollowUp,
+            Cause::Drain | Cause::Restore | Cause::Unknown(_) => Self::FollowUp,
         }
     }
 

@@ -13,6 +13,8 @@ mod repair;
 mod scope;
 pub mod status;
 pub(crate) mod sweep;
+#[cfg(test)]
+mod tests;
 mod unlinked;
 mod volumes;
 

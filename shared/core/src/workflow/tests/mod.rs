@@ -18,5 +18,5 @@ mod repair;
 mod scope;
 mod search;
 mod status;
-mod targets;
+mod sweep;
 mod timing;

@@ -227,8 +227,11 @@ impl Scene {
         }
         let claims = self.pods.iter().flat_map(|pod| &pod.claims);
         let limits = [Limit::Repair, Limit::Maintenance, Limit::NoExecute];
-        let hook =
-            HookSpec { name: "usher-out".to_owned(), transition: Transition::Terminate, heartbeat_timeout: seconds(90) };
+        let hook = HookSpec {
+            name: "usher-out".to_owned(),
+            transition: Transition::Terminate,
+            heartbeat_timeout: seconds(90),
+        };
         let mut facts = Facts {
             instances: one(id(), self.instance.clone()),
             instances_read: [(id(), self.now - seconds(self.pass_age))].into(),
@@ -254,4 +257,9 @@ impl Scene {
         }
         facts
     }
+}
+
+/// Begins a scene 10 s after an event with this cause. The Node has its marks, and is in no target group.
+pub fn draining(settings: &str, cause: Cause) -> Scene {
+    scene(settings).told(cause).then().targets([]).at(10)
 }

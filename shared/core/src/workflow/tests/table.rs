@@ -2,7 +2,7 @@
 
 use super::objects::{second, spot_warning};
 use super::scene::{Scene, scene};
-use crate::model::Node;
+use crate::model::{Node, group_name};
 use crate::plan::{Action, Plan, Want};
 use crate::report::Report;
 
@@ -47,7 +47,8 @@ fn lines(scene: &Scene) -> Vec<String> {
 
 fn details(report: &Report) -> Vec<String> {
     let (kind, details) = (report.kind, &report.details);
-    let names = details.pods.iter().chain(&details.budgets).chain(&details.target_groups);
+    let groups = details.target_groups.iter().map(|group| group_name(group));
+    let names = details.pods.iter().chain(&details.budgets).map(String::as_str).chain(groups);
     let mut lines: Vec<String> = names.map(|name| format!("{kind} names {name}")).collect();
     lines.extend(details.deadline.map(|deadline| format!("{kind} by {}", second(deadline))));
     lines.extend(report.measures.iter().map(|(metric, value)| format!("{metric:?} is {value}")));
@@ -61,7 +62,6 @@ fn requests(plan: &Plan) -> impl Iterator<Item = String> {
     let flags = [
         (plan.urgent, "urgent"),
         (plan.retry, "retry"),
-        (plan.doubts_instance, "doubt EC2"),
         (plan.outlasts_dry_run, "outlast the dry run"),
         (plan.balancers == Want::Look, "watch the targets"),
         (plan.balancers == Want::Deregistration, "deregister"),

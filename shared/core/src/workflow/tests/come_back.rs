@@ -1,0 +1,85 @@
+//! A node that is not going after all gets its targets back.
+
+use super::objects::*;
+use super::scene::{Scene, draining};
+use super::table::check;
+use crate::model::InstanceState;
+use crate::plan::{Fact, Tried};
+use crate::stored::Entry;
+use crate::stored::TargetState::{Gone, Registered};
+use crate::stored::notice::Cause;
+
+/// The instance had left a group of the cluster when its drain was called off at 10.
+fn restored(settings: &str) -> Scene {
+    let scene = draining(settings, Cause::Drain).targets([entry(WEB, Gone)]).then().told(Cause::Restore);
+    scene.with(|it| it.group_tags = pairs(&[("KubernetesCluster", "prod")]))
+}
+
+#[test]
+fn targets_are_registered_again_with_the_clusters_groups() {
+    let tagged = |settings, key, value| restored(settings).with(|it| it.group_tags = pairs(&[(key, value)]));
+    let (back, refused) = ("register again with web", "no register; not-registered names web; no drain on record");
+    let unmoved = || restored("").targets([entry(WEB, Registered)]);
+    check(&[
+        (
+            "the group has the cluster's tag",
+            restored(""),
+            "uncordon; register again with web; waiting names web; drain on record; look in 2s",
+        ),
+        ("the record goes last", restored("").tried(&Tried::Done), "no drain on record; no not-registered; no look"),
+        ("it has the controller's tag", tagged("", "elbv2.k8s.aws/cluster", "prod"), back),
+        ("it has the tags of the settings", tagged("load_balancers: {tags: {team: a}}", "team", "a"), back),
+        ("it has other tags", tagged("load_balancers: {tags: {team: a}}", "team", "b"), refused),
+        ("it is another cluster's", tagged("", "elbv2.k8s.aws/cluster", "test"), refused),
+        ("the instance lacks the cluster's tag", restored("").untagged(), refused),
+        (
+            "load balancers have been turned off",
+            restored("").with(|it| it.settings.load_balancers.enabled = false),
+            refused,
+        ),
+        (
+            "the group has been deleted",
+            restored("").facts(|it| _ = it.target_group_tags.insert(WEB.to_owned(), Fact::Known(None))),
+            "no register; no drain on record; no not-registered",
+        ),
+        (
+            "someone else had deregistered it",
+            restored("").targets([Entry { foreign: true, ..entry(WEB, Gone) }]),
+            "no register",
+        ),
+        ("the instance is not running yet", restored("").state(InstanceState::Pending), "no register; drain on record"),
+        ("it is tried until the timeout", restored("").then().at(909), "drain on record"),
+        (
+            "and then given up",
+            restored("").then().at(910),
+            "not-registered: not registered again with web:80: it kept failing; no drain on record",
+        ),
+        ("another pass may yet deregister it", unmoved().tried(&Tried::Done), "drain on record; look in 20s"),
+        ("that pass must be over", unmoved().then().at(30).tried(&Tried::Done), "no drain on record"),
+        (
+            "it was never allowed to leave",
+            unmoved().drain(|it| it.may_deregister = false),
+            "no register; no drain on record",
+        ),
+    ]);
+}
+
+#[test]
+fn a_new_drain_takes_over_from_one_that_is_being_undone() {
+    let again = || restored("").then().at(11).told(spot_warning(131));
+    let searched = || again().then().targets([]);
+    let just_registered = draining("", Cause::Drain).facts(|it| it.registered.push(id()));
+    let restarted = draining("", Cause::Drain).launched(5).told(spot_warning(130));
+    check(&[
+        ("it searches the groups anew", again(), "cordon; deregister; no register"),
+        ("and once more when the other pass must be over", searched().at(30), "no deregister; look in 1s"),
+        ("which it is now", searched().at(31), "deregister"),
+        ("this very pass has registered it", just_registered, "deregister"),
+        ("the earlier drain was of an earlier run", restarted, "deregister"),
+        ("its targets are still owed", again().then().at(12).told(Cause::Restore), "register again with web"),
+    ]);
+    let drain = again().plan().record.departure.drain.unwrap();
+    assert_eq!(drain.marked, time(11));
+    let by_hand = restored("").then().at(11).told(Cause::Drain).plan().record.departure.drain.unwrap();
+    assert!(!by_hand.may_deregister);
+}

@@ -1,0 +1,223 @@
+//! The stages of a drain, from the marks to the hook. [`super::evictions`] has the rules for single pods.
+
+use super::objects::*;
+use super::scene::{Scene, draining, scene};
+use super::table::check;
+use crate::model::{Hook, InstanceState, names};
+use crate::plan::load::Load;
+use crate::plan::{Place, Role, Tried, Unwritable};
+use crate::stored::Entry;
+use crate::stored::TargetState::{Deregistered, DrainingUntil, Gone, Registered};
+use crate::stored::notice::Cause;
+
+const EXCLUDE: &str = "set label node.kubernetes.io/exclude-from-external-load-balancers";
+
+#[test]
+fn an_event_only_marks() {
+    let event = |cause| scene("").role(Role::Event).pods([pod("web")]).told(cause);
+    check(&[
+        ("a spot warning", event(spot_warning(120)), "cordon; look in 0s; no deregister; no evict"),
+        ("its copy does not wait for EC2 either", event(spot_warning(120)).then(), "urgent"),
+        ("other notices do", event(terminate_hook()).then(), "no urgent"),
+        ("the follow-up goes on", event(spot_warning(120)).then().role(Role::FollowUp).at(15), "deregister; evict"),
+    ]);
+}
+
+#[test]
+fn the_instance_leaves_its_groups_unless_it_is_the_last_healthy_target() {
+    let hooked = |settings| scene(settings).told(terminate_hook()).pods([pod("web")]).then();
+    let last = || hooked("").targets([Entry { last: true, ..entry(WEB, Registered) }]);
+    let slow = |scene: Scene| scene.with(|it| it.subject.unwritable = Some(Unwritable::Slow));
+    let allowed = || hooked("").targets([entry(WEB, Registered)]);
+    check(&[
+        ("a deadline leaves no time to ask", scene("").told(spot_warning(120)), EXCLUDE),
+        (
+            "otherwise the search comes first",
+            hooked(""),
+            "no excluded; deregister; waiting: waiting for the search; look in 1s",
+        ),
+        ("a long search is looked at less often", hooked("").at(60), "look in 2s; put off for 5s"),
+        ("but it is not awaited for ever", hooked("").at(180), "excluded"),
+        ("though this pass's own search is", hooked("").at(180).before_balancers(), "no excluded"),
+        (
+            "another target is healthy",
+            allowed(),
+            "excluded; waiting: waiting for its targets to be deregistered; waiting names web",
+        ),
+        ("none is", last(), "no excluded; no deregister; last-target names web; evict shop/web"),
+        ("its pods are gone", last().pods([pod("cni").of_daemon_set("cni")]), "excluded; no last-target"),
+        ("the hook has time left", last().at(884), "no excluded"),
+        ("the hook is about to end", last().at(885), "excluded"),
+        (
+            "a controller would undo it without the label",
+            slow(allowed()),
+            "no deregister; no watch; waiting: waiting for the Node's label",
+        ),
+        ("a slow patch of something else is no hindrance", slow(allowed().then()), "deregister"),
+        ("nor to the search", slow(hooked("")), "deregister"),
+        ("load balancers are turned off", hooked("load_balancers: {enabled: false}"), "no deregister; evict"),
+        ("the instance lacks the cluster's tag", hooked("").untagged(), "untagged; no deregister; evict"),
+        (
+            "a target is due for a look",
+            draining("", terminate_hook()).targets([entry(WEB, Deregistered(time(0)))]),
+            "watch the targets",
+        ),
+    ]);
+}
+
+#[test]
+fn a_node_is_drained_when_a_late_enough_list_shows_no_pod_and_no_volume() {
+    let empty = || draining("", spot_warning(120));
+    let staying = || pod("agent").of_daemon_set("logs").claiming("data");
+    let searching = || scene("").told(spot_warning(120)).then().with(|it| it.load = Load::Backlog);
+    check(&[
+        (
+            "nothing is left",
+            empty().at(20),
+            "drained: pods and volumes are gone after 20s; drained by 120; DrainTime is 20; DeadlineMargin is 100; PodsLeftAtDeadline is 0; no look",
+        ),
+        ("that is reported once", empty().then(), "no drained"),
+        ("it is too late for the deadline", empty().at(120), "drained; no PodsLeftAtDeadline"),
+        ("a shutdown had no deadline to meet", draining("", Cause::Shutdown), "drained; no DeadlineMargin"),
+        ("a pod may just have been bound", empty().at(1), "no drained; waiting: waiting for any pod; look in 1s"),
+        ("the cordon was slow to land", empty().with(|it| it.subject.writes.cordoned = Some(time(9))), "no drained"),
+        ("a dry run has made no cordon", empty().at(0).with(|it| it.settings.dry_run = true), "no waiting"),
+        ("the pods cannot be listed", empty().facts(|it| it.pods.clear()), "no drained; read Pods"),
+        (
+            "a volume is attached",
+            empty().volume("data"),
+            "no drained; waiting: waiting for volumes to detach; look in 2s",
+        ),
+        ("a pod that stays uses it", empty().volume("data").pods([staying()]), "drained"),
+        ("that pod uses another", empty().volume("other").pods([staying()]), "no drained"),
+        ("that pod has finished", empty().volume("data").pods([staying().finished()]), "no drained"),
+        (
+            "a rehearsed eviction takes its volume along",
+            draining("dry_run: true", Cause::Drain).volume("data").pods([pod("db")]).tried(&Tried::Rehearsed),
+            "no waiting",
+        ),
+        (
+            "a machine that is off has nothing to drain",
+            empty().state(InstanceState::Stopped).pods([pod("web")]),
+            "no drained; no evict",
+        ),
+        ("one that runs has", empty().pods([pod("web")]), "evict; no drained"),
+        ("a backlog deregisters first", searching().at(59), "no drained"),
+        ("for a minute at most", searching().at(60), "drained"),
+    ]);
+}
+
+#[test]
+fn a_hook_is_completed_when_pods_volumes_and_connections_are_gone() {
+    let hooked = || draining("", terminate_hook());
+    let done = "complete hook usher-out with CONTINUE: nothing is left";
+    let stuck = || hooked().pods([pod("web").ending(40)]);
+    let unreachable = |scene: Scene| scene.node(|it| it.readiness.unreachable = true);
+    let holding = || draining("departure: {on_timeout: hold}", terminate_hook()).pods([pod("web").ending(40)]);
+    let absent =
+        || scene("").place(Place::Absent).told(terminate_hook()).with(|it| it.settings.load_balancers.enabled = false);
+    let found = Cause::TerminateHook { hook: Hook { token: None, ..hook("usher-out") } };
+    check(&[
+        ("all are gone", hooked().targets([entry(WEB, Gone)]), done),
+        ("a pod is not", stuck(), "no complete; send a heartbeat"),
+        ("a volume is not", hooked().volume("data"), "no complete"),
+        (
+            "connections are draining",
+            hooked().targets([entry(WEB, DrainingUntil(time(25)))]),
+            "no complete; waiting: waiting for connections to drain from web; look in 15s; no watch",
+        ),
+        ("a long delay is still looked at", hooked().targets([entry(WEB, DrainingUntil(time(300)))]), "look in 30s"),
+        ("the delay is over", hooked().targets([entry(WEB, DrainingUntil(time(10)))]), "watch the targets; look in 2s"),
+        (
+            "with no hook and no pod, nothing waits for them",
+            draining("", Cause::Drain).targets([entry(WEB, DrainingUntil(time(25)))]),
+            "no look",
+        ),
+        (
+            "a machine that is off has none",
+            hooked().targets([entry(WEB, DrainingUntil(time(25)))]).state(InstanceState::Stopped),
+            done,
+        ),
+        (
+            "but it is deregistered first",
+            hooked().targets([entry(WEB, Registered)]).state(InstanceState::Stopped).before_balancers(),
+            "no complete",
+        ),
+        (
+            "only an unreachable kubelet could end the pod",
+            unreachable(stuck()).at(50),
+            "complete hook usher-out with CONTINUE: the Node is unreachable, so only the machine's end can free pod shop/web",
+        ),
+        ("the pod still has time", unreachable(stuck()).at(49), "no complete"),
+        ("the kubelet is reachable", stuck().at(50), "no complete"),
+        ("`hold` waits even so", unreachable(holding()).at(50), "no complete"),
+        (
+            "the time is up",
+            stuck().at(900),
+            "complete hook usher-out with CONTINUE: the drain did not finish in 15m; drain-timeout names shop/web",
+        ),
+        (
+            "this pass's deregistration goes first",
+            stuck().targets([entry(WEB, Registered)]).at(900).before_balancers(),
+            "no complete; no drain-timeout",
+        ),
+        ("if it has one to make", stuck().at(900).before_balancers(), "complete; drain-timeout"),
+        ("`hold` holds on", holding().at(900), "no complete; drain-timeout; look in 5s"),
+        ("a Node may still register", absent().at(29), "no complete; waiting: waiting for a Node that may; look in 2s"),
+        ("none has", absent().at(30), done),
+        ("none can, on a machine that is stopping", absent().state(InstanceState::Stopping), done),
+        (
+            "the sweep's notice waits less than it lives",
+            absent().without_notices().found(found).with(|it| it.settings.departure.join_wait.0 *= 10).at(45),
+            done,
+        ),
+        ("the Node was not looked for", absent().place(Place::Unknown).at(30), "no complete"),
+    ]);
+}
+
+#[test]
+fn a_late_drain_is_reported_and_then_left_to_the_sweep() {
+    let stuck = |cause| draining("", cause).pods([pod("web").ending(40)]);
+    let quick = |window| {
+        let scene = scene("departure: {timeout: 1m}").role(Role::Sweep).with(|it| it.maintenance = Some(time(window)));
+        scene.then().targets([]).pods([pod("web").ending(40)])
+    };
+    check(&[
+        ("it is early yet", stuck(Cause::Drain).at(449), "no drain-stuck; look in 2s"),
+        (
+            "it is halfway",
+            stuck(Cause::Drain).at(450),
+            "drain-stuck: the drain is halfway to its timeout: waiting for these pods; drain-stuck names shop/web; drain-stuck by 900",
+        ),
+        (
+            "the report names the groups, too",
+            stuck(Cause::Drain).targets([entry(WEB, Registered)]).at(450),
+            "drain-stuck names web",
+        ),
+        ("the timeout itself is looked at", stuck(Cause::Drain).at(899), "look in 1s; no drain-timeout"),
+        ("then the follow-ups end", stuck(Cause::Drain).at(900), "drain-timeout; no look"),
+        ("the deadline is looked at", stuck(spot_warning(120)).at(119), "look in 1s; no deadline-missed"),
+        (
+            "and is missed",
+            stuck(spot_warning(120)).at(120),
+            "deadline-missed names shop/web; deadline-missed by 120; PodsLeftAtDeadline is 1",
+        ),
+        (
+            "a node that was empty has met it",
+            draining("", spot_warning(120)).then().pods([pod("web")]).at(120),
+            "no deadline-missed",
+        ),
+        ("a shutdown had none", stuck(Cause::Shutdown), "no deadline-missed"),
+        ("a far deadline is left to the sweep", quick(1000).at(700), "no look"),
+        ("a close one is watched", quick(1000).at(701), "look in 2s"),
+        ("so is a close eviction", quick(1000).pods([pod("db").grace(600)]).at(96), "look in 2s"),
+        ("and a passed one no more", quick(1000).at(1000), "no look"),
+    ]);
+}
+
+#[test]
+fn the_sweep_can_find_a_drain_that_owes_a_deregistration_by_its_label() {
+    let owing = || scene("").told(spot_warning(120));
+    assert!(owing().plan().patch.labels[names::DEREGISTERING].is_some());
+    assert!(owing().then().targets([]).plan().patch.labels[names::DEREGISTERING].is_none());
+}

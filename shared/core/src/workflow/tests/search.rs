@@ -1,0 +1,218 @@
+//! The load-balancer step: whom it serves, which groups it reads first, and which targets it deregisters.
+
+use super::objects::*;
+use super::scene::{Scene, scene};
+use crate::model::time::seconds;
+use crate::model::{Health, InstanceState, Target, TargetHealth, names};
+use crate::plan::{Action, Place, Tried, Unwritable};
+use crate::ports::Fault;
+use crate::stored::TargetState::{Deregistered, DrainingUntil, Gone, Registered};
+use crate::stored::notice::Cause;
+use crate::stored::{Drain, Entry, Targets};
+use crate::workflow::departure::search::{Search, may_return};
+
+const IDLE: &str = "arn:targetgroup/idle/3";
+
+/// The Node has its marks for a spot warning, and no group has been searched.
+fn warned() -> Scene {
+    scene("").told(spot_warning(120)).then()
+}
+
+fn search(scene: &Scene, is_watched: bool) -> Search {
+    let mut search = Search::default();
+    scene.in_round(|round| search.add(round, &scene.subject, is_watched));
+    search
+}
+
+fn target(instance: &str, port: u16, health: Health) -> TargetHealth {
+    TargetHealth { target: Target { instance: instance.parse().unwrap(), port: Some(port) }, health }
+}
+
+fn ports(action: &Action) -> Vec<u16> {
+    let Action::Deregister(_, targets, _) = action else { panic!("{action:?}") };
+    targets.iter().filter_map(|target| target.port).collect()
+}
+
+fn recorded(search: &Search, scene: &Scene) -> Option<Drain> {
+    search.record(&scene.subject, scene.now)?.record.departure.drain
+}
+
+#[test]
+fn only_a_current_drain_of_ours_is_served() {
+    let nodeless = |cause| {
+        let record = warned().plan().record;
+        scene("").place(Place::Absent).told(cause).with(|it| it.subject.carried = Some(record))
+    };
+    let unlabelled = warned().node(|it| it.labels.clear()).with(|it| it.subject.unwritable = Some(Unwritable::Slow));
+    for (rule, scene, is_watched, expected) in [
+        ("it is draining", warned(), false, true),
+        ("it is not", scene(""), true, false),
+        ("it is out of its groups", warned().targets([]), false, false),
+        ("but a plan waits for its connections", warned().targets([]), true, true),
+        ("it is coming back", warned().drain(|it| it.returning = Some(time(0))), true, false),
+        ("it lacks the cluster's tag", warned().untagged(), false, false),
+        ("it has been started since", warned().at(60).launched(30), false, false),
+        ("it is being started", warned().state(InstanceState::Pending), false, false),
+        ("EC2 has not been read", warned().ec2_unread(), false, false),
+        ("its Node is spared", warned().annotation(names::IGNORE, "true"), false, false),
+        ("its label is still being written", unlabelled, false, false),
+        ("a lasting notice keeps its record", nodeless(spot_warning(120)), false, true),
+        ("only a short-lived one does", nodeless(Cause::Check), false, false),
+    ] {
+        let search = search(&scene, is_watched);
+        assert_eq!((search.serves(&scene.subject), search.instances()), (expected, usize::from(expected)), "{rule}");
+    }
+    let returns = |scene: Scene| may_return(&scene.plan().record.departure);
+    assert_eq!([scene("").told(Cause::Drain), warned(), scene("")].map(returns), [true, false, false]);
+}
+
+#[test]
+fn groups_that_hold_a_target_are_read_first_and_each_is_searched_once() {
+    let listed = [API, IDLE, WEB].map(str::to_owned);
+    let searched = |group| warned().drain(|it| it.targets.searched = [Targets::digest(group)].into());
+    let known = |state| warned().targets([entry(WEB, state)]);
+    // The third column has the group in which this process has seen the instance before.
+    for (rule, scene, seen_in, is_watched, expected) in [
+        ("nothing is known", warned(), "", false, vec![API, IDLE, WEB]),
+        ("it was seen in one", warned(), WEB, false, vec![WEB, API, IDLE]),
+        ("one has been searched", searched(IDLE), "", false, vec![API, WEB]),
+        (
+            "a target is on record",
+            searched(WEB).drain(|it| it.targets.entries = vec![entry(WEB, Registered)]),
+            "",
+            false,
+            vec![WEB, API, IDLE],
+        ),
+        ("all have been searched", known(Registered), "", false, vec![WEB]),
+        ("the target may not leave yet", known(Registered).drain(|it| it.may_deregister = false), "", false, vec![]),
+        ("nobody waits for its connections", known(DrainingUntil(time(0))), "", false, vec![]),
+        ("a plan does", known(DrainingUntil(time(0))), "", true, vec![WEB]),
+        ("its delay is not over", known(DrainingUntil(time(1))), "", true, vec![]),
+    ] {
+        let groups = search(&scene, is_watched).groups_to_read(&listed, |group, _| group == seen_in, scene.now);
+        assert_eq!(groups, expected, "{rule}");
+    }
+}
+
+#[test]
+fn the_list_of_groups_is_read_to_search_and_to_check_a_record_that_is_too_long() {
+    let with = |count| warned().targets([]).drain(|it| it.targets.entries = vec![entry(WEB, Registered); count]);
+    assert_eq!([warned(), with(20), with(21)].map(|it| search(&it, false).needs_list_of_groups()), [true, false, true]);
+
+    let scene = warned().targets([entry(WEB, Registered), entry(API, Registered)]);
+    let mut search = search(&scene, false);
+    search.keep_only(&[WEB.to_owned()]);
+    assert_eq!(recorded(&search, &scene).unwrap().targets.entries, [entry(WEB, Registered), entry(API, Gone)]);
+}
+
+#[test]
+fn what_a_group_holds_is_recorded_and_deregistered_if_it_may_go() {
+    let (ours, theirs) = (|health| target(ID, 80, health), |health| target("i-0000000b", 80, health));
+    let (healthy, leaving) = (|| ours(Health::Healthy), || ours(Health::Draining));
+    let by_hand = || scene("").told(Cause::Drain).then();
+    let allowed = |entry| by_hand().targets([entry]).then();
+    let last = |state| Entry { last: true, ..entry(WEB, state) };
+    let foreign = |state| Entry { foreign: true, ..entry(WEB, state) };
+    let other_port = Entry { port: Some(443), ..entry(WEB, Registered) };
+    // The last columns have the ports that are deregistered, and the first entry afterwards.
+    for (rule, scene, seen, going, expected) in [
+        ("it never comes back", warned(), vec![healthy(), theirs(Health::Healthy)], vec![80], entry(WEB, Registered)),
+        (
+            "it has two ports",
+            warned(),
+            vec![healthy(), target(ID, 443, Health::Healthy)],
+            vec![80, 443],
+            last(Registered),
+        ),
+        ("no other target is healthy", by_hand(), vec![healthy(), theirs(Health::Draining)], vec![], last(Registered)),
+        (
+            "it may come back, and is on record",
+            allowed(entry(WEB, Registered)),
+            vec![healthy()],
+            vec![80],
+            last(Registered),
+        ),
+        (
+            "only another port is",
+            allowed(other_port.clone()),
+            vec![healthy()],
+            vec![],
+            Entry { state: Gone, ..other_port },
+        ),
+        ("only another group is", allowed(entry(API, Registered)), vec![healthy()], vec![], entry(API, Registered)),
+        ("it is on record as someone else's", allowed(foreign(Gone)), vec![healthy()], vec![], last(Registered)),
+        ("someone else has deregistered it", warned(), vec![leaving()], vec![], foreign(DrainingUntil(time(0)))),
+        (
+            "a controller did so after we saw it",
+            allowed(entry(WEB, Registered)),
+            vec![leaving()],
+            vec![],
+            entry(WEB, DrainingUntil(time(0))),
+        ),
+        ("the last target has left by itself", allowed(last(Registered)), vec![], vec![], entry(WEB, Gone)),
+        ("we took it out", allowed(last(DrainingUntil(time(0)))), vec![], vec![], last(Gone)),
+    ] {
+        let mut search = search(&scene, true);
+        let action = search.observe(WEB, &seen, time(0), time(9));
+        assert_eq!(action.as_ref().map(ports).unwrap_or_default(), going, "{rule}");
+        assert_eq!(recorded(&search, &scene).unwrap().targets.entries[0], expected, "{rule}");
+    }
+}
+
+#[test]
+fn a_deregistration_is_followed_until_its_delay_is_known() {
+    let scene = warned();
+    let seen = [80, 81, 82].map(|port| target(ID, port, Health::Healthy));
+    let mut search = search(&scene, true);
+    assert!(recorded(&search, &scene).is_none());
+    let all = search.observe(WEB, &seen, time(0), time(9)).unwrap();
+
+    // ELB rejects the whole call for one invalid target, so the call is halved until that one is alone.
+    let rejected = Tried::Failed(Fault::Rejected);
+    assert!(search.note(all.clone(), &Tried::Failed(Fault::Throttled), time(1)).is_none());
+    let halves = search.note(all, &rejected, time(1)).unwrap();
+    assert_eq!(halves.iter().map(ports).collect::<Vec<_>>(), [vec![81, 82], vec![80]]);
+    assert!(search.note(halves[1].clone(), &rejected, time(1)).is_none());
+    assert!(search.note(halves[0].clone(), &Tried::Done, time(1)).unwrap().is_empty());
+    assert_eq!(search.report(&scene.subject).unwrap().message, "deregistered from web:81, web:82");
+
+    let states = |search: &Search| -> Vec<_> {
+        recorded(search, &scene).unwrap().targets.entries.iter().map(|entry| entry.state).collect()
+    };
+    assert_eq!(states(&search), [Registered, Deregistered(time(1)), Deregistered(time(1))]);
+    assert_eq!(search.untimed_groups(), [WEB.to_owned()].into());
+    search.learn_delay(WEB, seconds(30));
+    assert_eq!(states(&search), [Registered, DrainingUntil(time(31)), DrainingUntil(time(31))]);
+
+    search.finish(&[WEB, API].map(str::to_owned));
+    assert!(!recorded(&search, &scene).unwrap().targets.is_searched);
+    search.finish(&[WEB.to_owned()]);
+    assert!(recorded(&search, &scene).unwrap().targets.is_searched);
+}
+
+#[test]
+fn a_target_that_went_while_its_drain_was_called_off_is_still_owed() {
+    let mut search = search(&warned(), false);
+    let action = search.observe(WEB, &[target(ID, 80, Health::Healthy)], time(0), time(9)).unwrap();
+    let (called_off, begun_anew) = (scene("").at(5), scene("").at(5).told(Cause::Drain).then());
+    let returning = warned().drain(|it| (it.returning, it.may_deregister) = (Some(time(5)), false));
+    for scene in [&called_off, &begun_anew, &returning] {
+        assert!(recorded(&search, scene).is_none());
+    }
+    search.note(action, &Tried::Done, time(1));
+    for (scene, is_returning) in [(&called_off, true), (&begun_anew, false), (&returning, true)] {
+        let drain = recorded(&search, scene).unwrap();
+        let found = (drain.targets.entries.len(), drain.returning.is_some(), drain.may_deregister);
+        assert_eq!(found, (1, is_returning, is_returning));
+    }
+}
+
+#[test]
+fn a_dry_run_takes_a_deregistered_target_for_gone() {
+    let scene = scene("dry_run: true").told(Cause::Drain).then().targets([]).then();
+    let mut search = search(&scene, true);
+    let action = search.observe(WEB, &[target(ID, 80, Health::Healthy)], time(0), time(9)).unwrap();
+    search.note(action, &Tried::Rehearsed, time(0));
+    assert_eq!(recorded(&search, &scene).unwrap().targets.entries[0].state, Gone);
+    assert_eq!(search.report(&scene.subject).unwrap().item.unwrap(), "deregister from web:80");
+}
