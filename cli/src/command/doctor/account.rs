@@ -2,10 +2,10 @@
 
 use usher_core::model::text::list;
 use usher_core::model::{Instance, InstanceId, Node, cluster_tag};
-use usher_core::plan::subject::spared;
 use usher_core::ports::InstanceFilter;
 use usher_core::settings::Settings;
 use usher_core::workflow::describe_unlinked;
+use usher_core::workflow::spared;
 
 use super::{Checked, Finding, Read, Verdict};
 use crate::session::Session;

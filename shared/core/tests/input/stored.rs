@@ -4,7 +4,8 @@
 use serde_json::Value;
 use usher_core::model::Node;
 use usher_core::model::names::{SPARE_STATE, STATE};
-use usher_core::stored::{Record, Targets};
+use usher_core::stored::notice::Cause;
+use usher_core::stored::{Reason, Record, Targets};
 
 pub const RECORD_1: &str = include_str!("stored/record-1.json");
 pub const MESSAGE_1: &str = include_str!("stored/message-1.json");
@@ -25,6 +26,23 @@ fn a_message_of_format_1_opens_whole() {
     for sample in [MESSAGE_1, include_str!("stored/message-1-slow-writes.json")] {
         assert_eq!(value(&super::read(sample).unwrap().work.encode().unwrap().concat()), value(sample));
     }
+}
+
+/// These two samples are made up. They stand for what a later release may store before it is rolled back.
+#[test]
+fn a_reason_of_a_newer_release_is_kept_and_loses_nothing_beside_it() {
+    let sample = include_str!("stored/record-1-newer-reason.json");
+    let record = Record::decode(sample).unwrap();
+    assert!(record.departure.causes.contains_key(&Reason::Manual) && record.departure.drain.is_some());
+    assert_eq!(value(&record.encode().unwrap()), value(sample));
+    // The reason would become the value of our taint.
+    assert!(Record::decode(&sample.replace("zone-shift", "zone shift")).is_err());
+
+    let sample = include_str!("stored/message-1-newer-cause.json");
+    let work = super::read(sample).unwrap().work;
+    let causes: Vec<_> = work.notices.iter().map(|notice| &notice.cause).collect();
+    assert_eq!((causes[0].unknown_kind(), causes[1]), (Some("zone-shift"), &Cause::Drain));
+    assert_eq!(value(&work.encode().unwrap().concat()), value(sample));
 }
 
 #[test]
