@@ -8,7 +8,8 @@ use proptest::sample::select;
 pub const STEPS_END: u64 = 120;
 /// After this many seconds everything behaves.
 pub const FAULTS_END: u64 = 160;
-/// Of the cluster's own. One more belongs to another cluster.
+/// The cluster has so many machines that single steps happen to. The next belongs to another cluster, and any
+/// [`Load::extra_machines`] come after that.
 pub const MACHINES: usize = 4;
 
 #[derive(Clone, Debug, Default)]
@@ -17,6 +18,7 @@ pub struct History {
     pub dice: u64,
     pub features: Features,
     pub faults: Faults,
+    pub load: Load,
     /// How many machines run at the start. The others can be launched.
     pub running: usize,
     pub pool_size: usize,
@@ -35,19 +37,34 @@ pub struct Features {
     pub warnings_are_queued: bool,
 }
 
-/// Each in percent.
+/// How large and how busy the world is. Unlike the faults, this lasts to the end of the history.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    /// So many more machines run from the start. They leave together.
+    pub extra_machines: usize,
+    /// Every list that can be paged gives so many items at a time.
+    pub page_size: Option<usize>,
+    /// Each AWS service allows so many calls in a second, and twice as many in a burst.
+    pub rate_limit: Option<u32>,
+    /// Each function serves so many invocations at once, and the rest of its work waits.
+    pub concurrency: Option<usize>,
+}
+
+/// Each field is a likelihood in percent.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Faults {
     pub events_dropped: u8,
-    /// Delayed, and so reordered, or sent twice.
+    /// An event is delayed, and so reordered, or is sent twice.
     pub events_disturbed: u8,
-    /// Before or after they take effect, or by never answering.
+    /// A call fails before or after it takes effect, or is never answered.
     pub calls_failed: u8,
+    /// A call takes up to 4 s.
+    pub calls_slow: u8,
     pub reads_stale: u8,
     pub passes_killed: u8,
-    /// Of Node patches that a kubelet's own write comes just ahead of.
+    /// A kubelet's own write comes just ahead of a Node's patch.
     pub races: u8,
-    /// Of writes to Nodes and pods that an admission webhook delays, by up to 14 s.
+    /// An admission webhook delays a write to a Node or a pod, by up to 14 s.
     pub writes_delayed: u8,
 }
 
@@ -60,8 +77,12 @@ pub enum Step {
     SpotWarning {
         terminates: bool,
     },
-    /// A spot warning for every machine at once.
+    /// Every machine gets a spot warning at once.
     Storm,
+    /// Every extra machine gets a spot warning, and the others stay.
+    ReclaimExtras,
+    /// Every extra machine of the Auto Scaling group gets a terminate hook.
+    ScaleInExtras,
     Rebalance,
     TerminateHook {
         warm: bool,
@@ -86,16 +107,16 @@ pub enum Step {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Edit {
     AddTaint(u8),
-    /// With the key and effect that the pool declares.
+    /// The taint has the key and effect that the pool declares.
     AddPoolTaint,
     RemovePoolTaint,
     Cordon,
     Exclude,
     AutoscalerTakes,
     AutoscalerLetsGo,
-    /// By the kubelet.
+    /// The kubelet overwrites our annotation.
     CorruptRecord,
-    /// By the kubelet: the label of the next machine.
+    /// The kubelet sets our label to the next machine's instance.
     ForgeLabel,
 }
 
@@ -128,18 +149,31 @@ fn steps() -> impl Strategy<Value = Step> {
 }
 
 fn faults(most_failed: u8, most_raced: u8) -> impl Strategy<Value = Faults> {
-    let delayed = prop_oneof![2 => Just(0), 1 => 0..=100_u8];
-    (0..60_u8, 0..60_u8, 0..most_failed, 0..40_u8, 0..25_u8, 0..most_raced, delayed).prop_map(
-        |(events_dropped, events_disturbed, calls_failed, reads_stale, passes_killed, races, writes_delayed)| Faults {
-            events_dropped,
-            events_disturbed,
-            calls_failed,
+    let sometimes = || prop_oneof![2 => Just(0), 1 => 0..=100_u8];
+    let (events, calls) = ((0..60_u8, 0..60_u8), (0..most_failed, sometimes()));
+    (events, calls, 0..40_u8, 0..25_u8, 0..most_raced, sometimes()).prop_map(
+        |(events, calls, reads_stale, passes_killed, races, writes_delayed)| Faults {
+            events_dropped: events.0,
+            events_disturbed: events.1,
+            calls_failed: calls.0,
+            calls_slow: calls.1,
             reads_stale,
             passes_killed,
             races,
             writes_delayed,
         },
     )
+}
+
+/// Gives the load, and the step in which any extra machines leave. Few histories have those, since they cost the most.
+fn loads() -> impl Strategy<Value = (Load, Option<(u64, Step)>)> {
+    use prop::option::weighted;
+    let leaving = (0..STEPS_END, select(vec![Step::ReclaimExtras, Step::ScaleInExtras, Step::Storm]));
+    let extras = weighted(0.06, (10..=24_usize, leaving, weighted(0.6, 1..=3_usize)));
+    (extras, weighted(0.3, 1..=4_usize), weighted(0.2, 3..=20_u32)).prop_map(|(extras, page_size, rate_limit)| {
+        let (extra_machines, concurrency) = extras.map_or((0, None), |(count, _, concurrency)| (count, concurrency));
+        (Load { extra_machines, page_size, rate_limit, concurrency }, extras.map(|(_, leaving, _)| leaving))
+    })
 }
 
 pub fn histories() -> impl Strategy<Value = History> {
@@ -160,14 +194,10 @@ pub fn histories() -> impl Strategy<Value = History> {
     // which finds what takes several failures in a row.
     let faults = prop_oneof![1 => Just(Faults::default()), 3 => faults(30, 40), 1 => faults(60, 80)];
     let steps = vec((0..STEPS_END, 0..=MACHINES, steps()), 1..14);
-    (any::<u64>().no_shrink(), features, faults, 1..=MACHINES, 1..=MACHINES, steps).prop_map(
-        |(dice, features, faults, running, pool_size, steps)| History {
-            dice,
-            features,
-            faults,
-            running,
-            pool_size,
-            steps,
+    (any::<u64>().no_shrink(), features, faults, loads(), 1..=MACHINES, 1..=MACHINES, steps).prop_map(
+        |(dice, features, faults, (load, leaving), running, pool_size, mut steps)| {
+            steps.extend(leaving.map(|(second, step)| (second, 0, step)));
+            History { dice, features, faults, load, running, pool_size, steps }
         },
     )
 }

@@ -1,5 +1,6 @@
 //! Invocations: each runs the real passes, may be killed at any moment, and is retried as Lambda and SQS would.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use usher_core::stored::notice::Notice;
 
 use crate::ports::Ports;
 use crate::simulation::Violation;
-use crate::world::Delivery;
+use crate::world::{Delivery, Function};
 
 const PASS_TIME: Duration = Duration::from_millis(12_300);
 const AFTERWORK: Duration = seconds(2);
@@ -28,25 +29,39 @@ pub enum Invocation {
     Sweep,
 }
 
-pub async fn invoke(ports: Ports, invocation: Invocation) {
-    let memory = ports.with(|world| match world.idle_processes.len() {
-        0 => Rc::default(),
-        count => world.idle_processes.swap_remove(world.dice.usize(..count)),
+/// Takes one of the function's processes at once, and gives the task that runs the invocation in it.
+pub fn invoke(ports: Ports, invocation: Invocation) -> impl Future<Output = ()> {
+    let function = match invocation {
+        Invocation::Event(_) => Function::Event,
+        Invocation::Batch(_) => Function::FollowUp,
+        Invocation::Sweep => Function::Sweep,
+    };
+    let memory = ports.with(|world| {
+        let processes = world.functions.entry(function).or_default();
+        processes.busy += 1;
+        match processes.idle.len() {
+            0 => Rc::default(),
+            count => processes.idle.swap_remove(world.dice.usize(..count)),
+        }
     });
+    async move {
+        let has_survived = run_or_kill(&ports, &memory, invocation).await;
+        ports.with(|world| {
+            let processes = world.functions.entry(function).or_default();
+            processes.busy -= 1;
+            processes.idle.extend(has_survived.then_some(memory));
+        });
+    }
+}
+
+/// Returns whether the process has survived, and so can serve another invocation.
+async fn run_or_kill(ports: &Ports, memory: &Memory, invocation: Invocation) -> bool {
     let life =
         ports.with(|world| if world.strikes(|faults| faults.passes_killed) { world.dice.u64(..1500) } else { 15_000 });
-    let has_succeeded = match select(
-        pin!(run(&ports, &memory, &invocation)),
-        pin!(ports.clock.wait(Duration::from_millis(life))),
-    )
-    .await
-    {
-        Either::Left((has_succeeded, _)) => {
-            // Only a process that was not killed serves another invocation.
-            ports.with(|world| world.idle_processes.push(Rc::clone(&memory)));
-            has_succeeded
-        }
-        Either::Right(_) => false,
+    let killed = ports.clock.wait(Duration::from_millis(life));
+    let (has_survived, has_succeeded) = match select(pin!(run(ports, memory, &invocation)), pin!(killed)).await {
+        Either::Left((has_succeeded, _)) => (true, has_succeeded),
+        Either::Right(_) => (false, false),
     };
     ports.with(|world| match invocation {
         Invocation::Event(message) if !has_succeeded => world.post(ASYNC_RETRY, Delivery::Event(message)),
@@ -57,6 +72,7 @@ pub async fn invoke(ports: Ports, invocation: Invocation) {
         }
         _ => {}
     });
+    has_survived
 }
 
 /// Returns whether the invocation succeeded.
@@ -87,6 +103,7 @@ async fn run(ports: &Ports, memory: &Memory, invocation: &Invocation) -> bool {
                     Err(error) => ports.with(|world| world.judge(Err(Violation::new(10, error.to_string())))),
                 }
             }
+            ports.with(|world| world.tell(|| describe_batch(&work)));
             Start::FollowUp(work)
         }
         Invocation::Sweep => Start::Sweep,
@@ -102,4 +119,10 @@ async fn run(ports: &Ports, memory: &Memory, invocation: &Invocation) -> bool {
         world.judge(Violation::unless(world.now <= end, 10, || "an invocation outlived its deadline".to_owned()));
     });
     finish.is_ok_and(|finish| finish.unfinished.is_empty())
+}
+
+fn describe_batch(work: &Message) -> String {
+    let instances: BTreeSet<_> = work.notices.iter().map(|notice| &notice.instance).collect();
+    let new = work.notices.iter().filter(|notice| notice.is_new).count();
+    format!("  batch: {} instances, {new} new warnings", instances.len())
 }

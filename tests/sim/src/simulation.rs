@@ -13,12 +13,13 @@ use crate::executor::{Tasks, VirtualClock};
 use crate::history::{FAULTS_END, History, Step};
 use crate::lambda::{Invocation, invoke};
 use crate::ports::Ports;
-use crate::world::{Delivery, World};
+use crate::world::{Delivery, Function, World};
 
 /// A history that has not come to rest after this many seconds never will.
 const PATIENCE: u64 = 1500;
 const SWEEP_PERIOD: u64 = 60;
-/// Deliveries in a second, so that passes overlap at various points.
+const BATCH_SIZE: usize = 10;
+/// There are so many deliveries in a second, so that passes overlap at various points.
 const SLICES: u32 = 4;
 
 #[derive(Clone, Debug)]
@@ -63,7 +64,7 @@ impl<'a> Simulation<'a> {
         Run::new(self.history)?.finish(self.history)
     }
 
-    /// Every step, call and report of a history.
+    /// Gives every step, call and report of a history.
     pub fn story(history: &History) -> Vec<String> {
         let Ok(mut run) = Run::new(history) else { return Vec::new() };
         run.ports.with(|world| world.story = Some(Vec::new()));
@@ -83,7 +84,7 @@ impl Run {
     fn finish(&mut self, history: &History) -> Result<(), Violation> {
         let phase = history.dice % SWEEP_PERIOD;
         let mut unrest = String::new();
-        // Once it is at rest: the count of writes before a sweep that must add none.
+        // Once the faults are over, this has the count of writes before a sweep that must add none.
         let mut resting: Option<usize> = None;
         for second in 0..PATIENCE {
             let steps =
@@ -128,16 +129,21 @@ impl Run {
         })
     }
 
+    /// Starts an invocation for what is due, as far as its function has room. The rest keeps its place.
     fn deliver(&mut self) {
         let due: Vec<_> =
             self.ports.with(|world| world.deliveries.extract_if(..=(world.now, u64::MAX), |_, _| true).collect());
         let mut batch = Vec::new();
-        for (_, delivery) in due {
+        for (place, delivery) in due {
+            let has_room = |function| self.ports.with(|world| world.has_room(function));
             match delivery {
-                Delivery::Event(message) => self.spawn(Invocation::Event(message)),
-                Delivery::Queued(body) => batch.push(body),
+                Delivery::Event(message) if has_room(Function::Event) => self.spawn(Invocation::Event(message)),
+                Delivery::Queued(body) if has_room(Function::FollowUp) => batch.push(body),
+                waiting => _ = self.ports.with(|world| world.deliveries.insert(place, waiting)),
             }
-            if !batch.is_empty() && self.ports.with(|world| world.dice.u8(..3) == 0) {
+            // SQS fills a batch only from a queue that has a backlog.
+            let is_cut_short = |world: &mut World| world.load.concurrency.is_none() && world.dice.u8(..3) == 0;
+            if batch.len() == BATCH_SIZE || !batch.is_empty() && self.ports.with(is_cut_short) {
                 self.spawn(Invocation::Batch(std::mem::take(&mut batch)));
             }
         }

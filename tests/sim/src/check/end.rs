@@ -12,7 +12,7 @@ fn require(holds: bool, otherwise: &'static str) -> Verdict {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
-/// The first thing that is not yet as it should be.
+/// Fails with the first thing that is not yet as it should be.
 pub fn reached(world: &World) -> Result<(), String> {
     for machine in world.machines.iter().filter(|machine| machine.exists && machine.is_ours()) {
         of_machine(world, machine).map_err(|what| format!("machine {} {what}", machine.index))?;

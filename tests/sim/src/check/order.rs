@@ -34,7 +34,7 @@ pub fn eviction(world: &World, machine: &Machine, pod: &Pod) -> Result<(), Viola
         return Ok(());
     }
     require(machine.node.as_ref().is_some_and(|node| node.unschedulable), 6, "before the cordon")?;
-    // A machine that is going down has a deadline in the past, so its pods wait for no other pass's turn.
+    // A machine that is going down has a deadline in the past, so its pods do not wait for another pass's Lease.
     if !machine.instance.is_running() {
         return Ok(());
     }

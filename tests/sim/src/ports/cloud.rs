@@ -9,14 +9,15 @@ use usher_core::model::{
 };
 use usher_core::ports::{Answer, CallError, Cloud, Fault, InstanceFilter, Page, Power};
 
-use super::{Ports, missing, page, require_feature};
+use super::{Ports, missing, page, require_feature, stale};
 use crate::check;
 use crate::simulation::Violation;
+use crate::world::Service::{AutoScaling, Ec2, Elb};
 use crate::world::{
     CLUSTER, DEREGISTRATION_DELAY, GROUP, HEARTBEAT_TIMEOUT, Machine, POOL_TAINT, TARGET_GROUPS, World, pairs,
 };
 
-/// The machine that a write is about, which must be the cluster's.
+/// Gives the machine that a write is about, which must be the cluster's.
 fn written<'a>(world: &'a mut World, id: &InstanceId) -> Answer<&'a mut Machine> {
     world.writes += 1;
     let Some(index) = world.index_of(id) else { return missing() };
@@ -25,7 +26,7 @@ fn written<'a>(world: &'a mut World, id: &InstanceId) -> Answer<&'a mut Machine>
     world.machines.get_mut(index).map_or_else(missing, Ok)
 }
 
-/// The index of the machine that the lifecycle action holds.
+/// Gives the index of the machine that the lifecycle action holds.
 fn held(world: &mut World, id: &InstanceId, hook: &Hook) -> Answer<usize> {
     let machine = written(world, id)?;
     let is_it = |open: &Hook| open.name == hook.name && (hook.token.is_none() || hook.token == open.token);
@@ -38,28 +39,35 @@ fn slot(group: &str, target: &Target) -> Answer<(&'static str, u16)> {
 
 #[async_trait(?Send)]
 impl Cloud for Ports {
-    async fn instances(&self, filter: InstanceFilter<'_>, _: Option<String>) -> Answer<Page<Instance>> {
+    async fn instances(&self, filter: InstanceFilter<'_>, token: Option<String>) -> Answer<Page<Instance>> {
         let is_wanted =
             |instance: &&Instance| !matches!(filter, InstanceFilter::Ids(ids) if !ids.contains(&instance.id));
-        self.stale("describe instances", |view| page(view.instances.iter().filter(is_wanted).cloned().collect())).await
+        self.aws(Ec2, "describe instances", |world| {
+            let wanted = stale(world, |view| view.instances.iter().filter(is_wanted).cloned().collect());
+            page(world, wanted, token, |instance| instance.id.to_string())
+        })
+        .await
     }
 
     async fn status_checks(&self, instances: &[InstanceId]) -> Answer<BTreeMap<InstanceId, bool>> {
-        self.call("status checks", |world| {
+        self.aws(Ec2, "status checks", |world| {
             require_feature(world, false, "status checks");
             Ok(instances.iter().map(|id| (id.clone(), true)).collect())
         })
         .await
     }
 
-    async fn maintenance(&self, _: Option<String>) -> Answer<Page<Maintenance>> {
+    async fn maintenance(&self, token: Option<String>) -> Answer<Page<Maintenance>> {
         let event = |it: &Machine| Some(Maintenance { instance: it.instance.id.clone(), window: it.maintenance? });
-        self.call("maintenance", |world| Ok(page(world.machines.iter().filter_map(event).collect()))).await
+        self.aws(Ec2, "maintenance", |world| {
+            page(world, world.machines.iter().filter_map(event).collect(), token, |event| event.instance.to_string())
+        })
+        .await
     }
 
     async fn power(&self, instance: &InstanceId, power: Power) -> Answer<()> {
         use InstanceState::{Pending, Running, ShuttingDown, Stopped, Stopping};
-        self.call("power", |world| {
+        self.aws(Ec2, "power", |world| {
             require_feature(world, world.settings.repair.enabled, "a power action");
             let machine = written(world, instance)?;
             let (index, state) = (machine.index, machine.instance.state);
@@ -76,11 +84,11 @@ impl Cloud for Ports {
     }
 
     async fn addresses(&self) -> Answer<Vec<Address>> {
-        self.stale("describe addresses", |view| view.addresses.clone()).await
+        self.aws(Ec2, "describe addresses", |world| Ok(stale(world, |view| view.addresses.clone()))).await
     }
 
     async fn associate(&self, allocation: &str, interface: &str) -> Answer<()> {
-        self.call("associate", |world| {
+        self.aws(Ec2, "associate", |world| {
             let owner = world.machines.iter().find(|it| it.instance.primary_interface.as_deref() == Some(interface));
             let Some(id) = owner.filter(|it| !it.instance.state.is_final()).map(|it| it.instance.id.clone()) else {
                 return missing();
@@ -104,23 +112,23 @@ impl Cloud for Ports {
         .await
     }
 
-    async fn target_groups(&self, _: Option<String>) -> Answer<Page<String>> {
-        self.call("list target groups", |world| {
+    async fn target_groups(&self, token: Option<String>) -> Answer<Page<String>> {
+        self.aws(Elb, "list target groups", |world| {
             require_feature(world, world.settings.load_balancers.enabled, "list target groups");
-            Ok(page(TARGET_GROUPS.map(str::to_owned).to_vec()))
+            page(world, TARGET_GROUPS.map(str::to_owned).to_vec(), token, String::clone)
         })
         .await
     }
 
     async fn target_group_tags(&self, groups: &[String]) -> Answer<BTreeMap<String, Pairs>> {
-        self.call("tags", |_| {
+        self.aws(Elb, "tags", |_| {
             Ok(groups.iter().map(|group| (group.clone(), pairs(&cluster_tag(CLUSTER), ""))).collect())
         })
         .await
     }
 
     async fn deregistration_delay(&self, _: &str) -> Answer<Duration> {
-        self.call("delay", |_| Ok(seconds(DEREGISTRATION_DELAY))).await
+        self.aws(Elb, "delay", |_| Ok(seconds(DEREGISTRATION_DELAY))).await
     }
 
     async fn targets(&self, group: &str) -> Answer<Vec<TargetHealth>> {
@@ -135,11 +143,11 @@ impl Cloud for Ports {
                 })
                 .collect()
         };
-        self.call("targets", |world| Ok(world.machines.iter().flat_map(of).collect())).await
+        self.aws(Elb, "targets", |world| Ok(world.machines.iter().flat_map(of).collect())).await
     }
 
     async fn deregister(&self, group: &str, targets: &[Target]) -> Answer<()> {
-        self.call("deregister", |world| {
+        self.aws(Elb, "deregister", |world| {
             for target in targets {
                 let until = world.now + seconds(DEREGISTRATION_DELAY);
                 let machine = written(world, &target.instance)?;
@@ -156,7 +164,7 @@ impl Cloud for Ports {
     }
 
     async fn register(&self, group: &str, targets: &[Target]) -> Answer<()> {
-        self.call("register", |world| {
+        self.aws(Elb, "register", |world| {
             for target in targets {
                 written(world, &target.instance)?.targets.insert(slot(group, target)?, None);
             }
@@ -166,19 +174,19 @@ impl Cloud for Ports {
     }
 
     async fn groups(&self, _: &[String], _: Option<String>) -> Answer<Page<Group>> {
-        self.call("describe groups", |world| {
+        self.aws(AutoScaling, "describe groups", |world| {
             let tag = format!("k8s.io/cluster-autoscaler/node-template/taint/{POOL_TAINT}");
             let tags =
                 world.declared.map(|value| pairs(&tag, &format!("v{value}:PreferNoSchedule"))).unwrap_or_default();
             let mut members = lifecycles(world);
             members.retain(|_, state| *state != Lifecycle::Warm);
-            Ok(page(vec![Group { name: GROUP.to_owned(), max_size: 9, tags, members }]))
+            Ok(Page { items: vec![Group { name: GROUP.to_owned(), max_size: 99, tags, members }], next: None })
         })
         .await
     }
 
     async fn lifecycles(&self, _: &[InstanceId]) -> Answer<BTreeMap<InstanceId, Lifecycle>> {
-        self.call("lifecycles", |world| Ok(lifecycles(world))).await
+        self.aws(AutoScaling, "lifecycles", |world| Ok(lifecycles(world))).await
     }
 
     async fn hooks(&self, _: &str) -> Answer<Vec<HookSpec>> {
@@ -187,14 +195,14 @@ impl Cloud for Ports {
             transition,
             heartbeat_timeout: seconds(HEARTBEAT_TIMEOUT),
         };
-        self.call("hooks", |_| {
+        self.aws(AutoScaling, "hooks", |_| {
             Ok(vec![spec("usher-launch", Transition::Launch), spec("usher-terminate", Transition::Terminate)])
         })
         .await
     }
 
     async fn heartbeat(&self, instance: &InstanceId, hook: &Hook) -> Answer<()> {
-        self.call("heartbeat", |world| {
+        self.aws(AutoScaling, "heartbeat", |world| {
             let index = held(world, instance, hook)?;
             if let Some(action) = world.machines.get_mut(index).and_then(|machine| machine.action.as_mut()) {
                 action.heartbeat = world.now;
@@ -205,7 +213,7 @@ impl Cloud for Ports {
     }
 
     async fn complete(&self, instance: &InstanceId, hook: &Hook, _: HookResult) -> Answer<()> {
-        self.call("complete", |world| {
+        self.aws(AutoScaling, "complete", |world| {
             let index = held(world, instance, hook)?;
             world.judge(check::order::completion(world, index, self.began));
             world.let_go(index);

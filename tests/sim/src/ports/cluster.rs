@@ -4,10 +4,10 @@ use usher_core::model::time::Time;
 use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod};
 use usher_core::ports::{Answer, CallError, Cluster, Eviction, Fault, Freshness, Grace, Lease, Page, Refusal};
 
-use super::{Ports, missing, page, require_feature};
+use super::{Ports, missing, page, require_feature, stale};
 use crate::check;
 use crate::simulation::Violation;
-use crate::world::{Machine, World};
+use crate::world::{Machine, Snapshot, World};
 
 fn named<'a>(world: &'a World, name: &str) -> Option<&'a Machine> {
     world.machines.iter().find(|machine| machine.node.as_ref().is_some_and(|node| node.name == name))
@@ -34,18 +34,21 @@ impl Cluster for Ports {
         self.call("get node", |world| Ok(named(world, name).and_then(|machine| machine.node.clone()))).await
     }
 
-    async fn nodes(&self, selector: &Selector, freshness: Freshness, _: Option<String>) -> Answer<Page<Node>> {
+    async fn nodes(&self, selector: &Selector, freshness: Freshness, token: Option<String>) -> Answer<Page<Node>> {
         let matching =
-            |nodes: &[Node]| page(nodes.iter().filter(|node| selector.matches(&node.labels)).cloned().collect());
-        match freshness {
-            Freshness::Cached => self.stale("list cached nodes", |view| matching(&view.nodes)).await,
-            Freshness::Consistent => self.call("list nodes", |world| Ok(matching(&world.snapshot().nodes))).await,
+            |view: &Snapshot| view.nodes.iter().filter(|node| selector.matches(&node.labels)).cloned().collect();
+        if freshness == Freshness::Cached {
+            // The API server's cache answers with the whole list at once.
+            return self
+                .call("list cached nodes", |world| Ok(Page { items: stale(world, matching), next: None }))
+                .await;
         }
+        self.call("list nodes", |world| page(world, matching(&world.snapshot()), token, |node| node.name.clone())).await
     }
 
     async fn node_labels(&self, key: &str) -> Answer<Vec<(String, String)>> {
         let labelled = |node: &Node| Some((node.name.clone(), node.labels.get(key)?.clone()));
-        self.stale("list names", |view| view.nodes.iter().filter_map(labelled).collect()).await
+        self.call("list names", |world| Ok(stale(world, |view| view.nodes.iter().filter_map(labelled).collect()))).await
     }
 
     async fn patch_node(&self, name: &str, patch: &NodePatch) -> Answer<Node> {
@@ -85,7 +88,8 @@ impl Cluster for Ports {
 
     async fn pods_on(&self, node: &str, freshness: Freshness) -> Answer<Vec<Pod>> {
         if freshness == Freshness::Cached {
-            return self.stale("list cached pods", |view| view.pods.get(node).cloned().unwrap_or_default()).await;
+            let on_node = |view: &Snapshot| view.pods.get(node).cloned().unwrap_or_default();
+            return self.call("list cached pods", |world| Ok(stale(world, on_node))).await;
         }
         self.call("list pods", |world| Ok(named(world, node).map(|machine| machine.pods.clone()).unwrap_or_default()))
             .await
@@ -132,9 +136,10 @@ impl Cluster for Ports {
         self.call("list budgets", |_| Ok(Vec::new())).await
     }
 
-    async fn attachments(&self, _: Option<String>) -> Answer<Page<Attachment>> {
+    async fn attachments(&self, token: Option<String>) -> Answer<Page<Attachment>> {
         self.call("list attachments", |world| {
-            Ok(page(world.machines.iter().flat_map(|it| it.attachments.clone()).collect()))
+            let all = world.machines.iter().flat_map(|it| it.attachments.clone()).collect();
+            page(world, all, token, |attachment| attachment.name.clone())
         })
         .await
     }

@@ -13,13 +13,13 @@ use usher_core::ports::{Answer, CallError, Clock, Fault, Page, Queue};
 
 use crate::executor::VirtualClock;
 use crate::simulation::Violation;
-use crate::world::{Delivery, Snapshot, World};
+use crate::world::{Delivery, STALENESS, Service, Snapshot, World};
 
 #[derive(Clone)]
 pub struct Ports {
     pub world: Rc<RefCell<World>>,
     pub clock: Rc<VirtualClock>,
-    /// What the pass knows, it has read since then.
+    /// The invocation began then, so all that its passes know has been read since.
     pub began: Time,
 }
 
@@ -33,7 +33,8 @@ impl Ports {
     async fn call<T>(&self, name: &str, effect: impl FnOnce(&mut World) -> Answer<T>) -> Answer<T> {
         let (fate, there, back) = self.with(|world| {
             let fate = if world.strikes(|faults| faults.calls_failed) { world.dice.u8(1..=10) } else { 0 };
-            (fate, world.dice.u64(1..60), world.dice.u64(1..60))
+            let slowest = if world.strikes(|faults| faults.calls_slow) { 2000 } else { 60 };
+            (fate, world.dice.u64(1..slowest), world.dice.u64(1..slowest))
         });
         self.clock.wait(Duration::from_millis(there)).await;
         let answer = match fate {
@@ -44,14 +45,21 @@ impl Ports {
         self.with(|world| {
             let error = answer.as_ref().err().map(ToString::to_string).unwrap_or_default();
             let began = self.began.since(world.start).as_secs_f64();
-            world.tell(|| format!("  [{began:.1}] {name} {error}{}", if fate > 5 { " (answer lost)" } else { "" }));
+            let lost = if fate > 5 { " (answer lost)" } else { "" };
+            world.tell(|| format!("  [{began:.1}] {name} in {} ms {error}{lost}", there + back));
         });
         self.clock.wait(if fate == 10 { seconds(600) } else { Duration::from_millis(back) }).await;
         let lost = if name == "queue" { Fault::Timeout } else { Fault::Unavailable };
         if fate > 5 { Err(CallError::new(lost, "the answer was lost")) } else { answer }
     }
 
-    /// A write that passes admission first. If its caller leaves meanwhile, it is never made.
+    /// Makes a call that counts against the rate limit of an AWS service.
+    async fn aws<T>(&self, service: Service, name: &str, effect: impl FnOnce(&mut World) -> Answer<T>) -> Answer<T> {
+        let throttled = || Err(CallError::new(Fault::Throttled, "over the rate limit"));
+        self.call(name, |world| if world.admits(service) { effect(world) } else { throttled() }).await
+    }
+
+    /// Makes a write that passes admission first. If its caller leaves meanwhile, it is never made.
     async fn write<T>(&self, name: &str, effect: impl FnOnce(&mut World) -> Answer<T>) -> Answer<T> {
         let delay = self.with(|world| world.strikes(|faults| faults.writes_delayed).then(|| world.dice.u64(..14_000)));
         if let Some(delay) = delay {
@@ -59,22 +67,31 @@ impl Ports {
         }
         self.call(name, effect).await
     }
+}
 
-    /// A read that may be served from a few seconds ago.
-    async fn stale<T>(&self, name: &str, view: impl FnOnce(&Snapshot) -> T) -> Answer<T> {
-        self.call(name, |world| {
-            let age = world.strikes(|faults| faults.reads_stale).then(|| world.dice.usize(..crate::world::STALENESS));
-            Ok(match age.and_then(|age| world.snapshots.get(age)) {
-                Some(old) => view(old),
-                None => view(&world.snapshot()),
-            })
-        })
-        .await
+/// Makes a read that may be served from a few seconds ago.
+fn stale<T>(world: &mut World, view: impl FnOnce(&Snapshot) -> T) -> T {
+    let age = world.strikes(|faults| faults.reads_stale).then(|| world.dice.usize(..STALENESS));
+    match age.and_then(|age| world.snapshots.get(age)) {
+        Some(old) => view(old),
+        None => view(&world.snapshot()),
     }
 }
 
-fn page<T>(items: Vec<T>) -> Page<T> {
-    Page { items, next: None }
+/// Gives one page of a list. Its token is the last item's key, and can expire while calls fail.
+fn page<T>(world: &mut World, mut items: Vec<T>, token: Option<String>, key: fn(&T) -> String) -> Answer<Page<T>> {
+    let Some(size) = world.load.page_size else { return Ok(Page { items, next: None }) };
+    if let Some(token) = token {
+        if world.strikes(|faults| faults.calls_failed / 4) {
+            return Err(CallError::new(Fault::Outdated, "the page's token has expired"));
+        }
+        world.tell(|| format!("  a list goes on after {token}"));
+        items.retain(|item| key(item) > token);
+    }
+    items.sort_by_cached_key(key);
+    let has_more = items.len() > size;
+    items.truncate(size);
+    Ok(Page { next: items.last().filter(|_| has_more).map(key), items })
 }
 
 fn missing<T>() -> Answer<T> {

@@ -58,7 +58,7 @@ pub struct Machine {
     pub pods: Vec<Pod>,
     pub attachments: Vec<Attachment>,
     pub blocked_until: Time,
-    /// By group and port: `None` while registered, and else when its draining ends.
+    /// The keys are a group and a port. A value is `None` while the target is registered, and else the end of its delay.
     pub targets: BTreeMap<(&'static str, u16), Option<Time>>,
     /// What `targets` held at the start.
     pub registered: usize,

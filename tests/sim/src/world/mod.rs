@@ -17,7 +17,7 @@ use usher_core::settings::Settings;
 use usher_core::stored::message::{AddressChange, Message};
 use usher_core::stored::notice::{Cause, Notice};
 
-use crate::history::{FAULTS_END, Faults, History, MACHINES};
+use crate::history::{FAULTS_END, Faults, History, Load, MACHINES};
 use crate::simulation::Violation;
 
 pub const CLUSTER: &str = "sim";
@@ -41,7 +41,7 @@ pub struct Snapshot {
     pub instances: Vec<Instance>,
     pub addresses: Vec<Address>,
     pub nodes: Vec<Node>,
-    /// By the name of their Node.
+    /// The keys are the names of the Nodes.
     pub pods: BTreeMap<String, Vec<Pod>>,
 }
 
@@ -51,6 +51,28 @@ pub enum Delivery {
     Queued(String),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Function {
+    Event,
+    FollowUp,
+    Sweep,
+}
+
+#[derive(Default)]
+pub struct Processes {
+    pub busy: usize,
+    /// What each waiting process remembers.
+    pub idle: Vec<Rc<Memory>>,
+}
+
+/// Each of these has a rate limit of its own.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Service {
+    Ec2,
+    Elb,
+    AutoScaling,
+}
+
 pub struct World {
     pub start: Time,
     pub now: Time,
@@ -58,6 +80,9 @@ pub struct World {
     pub warnings_are_queued: bool,
     pub dice: fastrand::Rng,
     faults: Faults,
+    pub load: Load,
+    /// For each AWS service, the time until which its earlier calls have used up its rate limit.
+    spent_until: BTreeMap<Service, Time>,
     pub machines: Vec<Machine>,
     pub addresses: Vec<Address>,
     /// The value that the group's tag gives the pool taint.
@@ -65,10 +90,9 @@ pub struct World {
     /// When that last changed.
     pub declared_at: Time,
     pub lease: Lease,
-    /// What each of the functions' waiting processes remembers.
-    pub idle_processes: Vec<Rc<Memory>>,
+    pub functions: BTreeMap<Function, Processes>,
     pub snapshots: VecDeque<Snapshot>,
-    /// By when each is due, and a serial number.
+    /// The keys are the time at which each is due, and a serial number.
     pub deliveries: BTreeMap<(Time, u64), Delivery>,
     serial: u64,
     pub writes: usize,
@@ -95,11 +119,12 @@ impl World {
         });
         let settings =
             Settings::parse(settings.to_string().as_bytes()).map_err(|error| Violation::new(0, error.to_string()))?;
+        let (extras, pool_size) = (history.load.extra_machines, history.pool_size + history.load.extra_machines);
         let address = |index: usize| Address {
             allocation: format!("eipalloc-{index}"),
             ip: format!("192.0.2.{index}"),
-            // The last is free, and somebody else's.
-            tags: pairs("pool", if index < history.pool_size { "egress" } else { "other" }),
+            // The last address is free, and somebody else's.
+            tags: pairs("pool", if index < pool_size { "egress" } else { "other" }),
             ..Address::default()
         };
         let mut world = Self {
@@ -109,12 +134,14 @@ impl World {
             warnings_are_queued: features.warnings_are_queued,
             dice: fastrand::Rng::with_seed(history.dice),
             faults: history.faults,
-            machines: (0..=MACHINES).filter_map(|index| Machine::new(index, index < MACHINES)).collect(),
-            addresses: (0..=history.pool_size).map(address).collect(),
+            load: history.load,
+            spent_until: BTreeMap::new(),
+            machines: (0..=MACHINES + extras).filter_map(|index| Machine::new(index, index != MACHINES)).collect(),
+            addresses: (0..=pool_size).map(address).collect(),
             declared: None,
             declared_at: start,
             lease: Lease::default(),
-            idle_processes: Vec::new(),
+            functions: BTreeMap::new(),
             snapshots: VecDeque::new(),
             deliveries: BTreeMap::new(),
             serial: 0,
@@ -122,8 +149,8 @@ impl World {
             violation: None,
             story: None,
         };
-        let mut free = world.addresses.iter_mut().take(history.pool_size);
-        for machine in world.machines.iter_mut().filter(|it| it.index < history.running || !it.is_ours()) {
+        let mut free = world.addresses.iter_mut().take(pool_size);
+        for machine in world.machines.iter_mut().filter(|it| it.index < history.running || it.index >= MACHINES) {
             let address = if machine.is_ours() { free.next() } else { None };
             machine.run_already(start, address);
         }
@@ -135,8 +162,25 @@ impl World {
         self.now < self.start + seconds(FAULTS_END) && self.dice.u8(..100) < likelihood(&self.faults)
     }
 
+    /// Whether nothing fails, and nothing has to wait for a limit.
     pub fn is_calm(&self) -> bool {
-        self.faults == Faults::default()
+        self.faults == Faults::default() && self.load.rate_limit.is_none() && self.load.concurrency.is_none()
+    }
+
+    /// Counts a call against the service's rate limit. Returns whether the limit allows it.
+    pub fn admits(&mut self, service: Service) -> bool {
+        let Some(rate) = self.load.rate_limit else { return true };
+        let spent_until = self.spent_until.entry(service).or_default();
+        let is_allowed = *spent_until < self.now + seconds(2);
+        if is_allowed {
+            *spent_until = self.now.max(*spent_until) + seconds(1) / rate;
+        }
+        is_allowed
+    }
+
+    pub fn has_room(&mut self, function: Function) -> bool {
+        let busy = self.functions.entry(function).or_default().busy;
+        self.load.concurrency.is_none_or(|limit| busy < limit)
     }
 
     pub fn tell(&mut self, line: impl FnOnce() -> String) {
@@ -188,7 +232,7 @@ impl World {
         self.publish(&Delivery::Event(message));
     }
 
-    /// The rule's second target, which the bus can fail apart from the first.
+    /// Sends a warning to the rule's second target, which the bus can fail apart from the first.
     pub fn emit_copy_of_warning(&mut self, index: usize, terminates: bool) {
         let Some(machine) = self.machines.get(index).filter(|_| self.warnings_are_queued) else { return };
         let action = if terminates { "terminate" } else { "stop" };

@@ -6,7 +6,7 @@ use usher_core::model::{Effect, Hook, InstanceState, Taint};
 use usher_core::stored::notice::Cause;
 
 use super::{Action, GROUP, Machine, POOL_TAINT, World};
-use crate::history::{Edit, Step};
+use crate::history::{Edit, MACHINES, Step};
 
 const AUTOSCALER: &str = "ToBeDeletedByClusterAutoscaler";
 
@@ -35,6 +35,16 @@ impl World {
             Step::Storm => {
                 for index in 0..self.machines.len() {
                     self.take_step(index, Step::SpotWarning { terminates: index < 2 });
+                }
+            }
+            Step::ReclaimExtras => {
+                for index in MACHINES + 1..self.machines.len() {
+                    self.take_step(index, Step::SpotWarning { terminates: index % 3 != 0 });
+                }
+            }
+            Step::ScaleInExtras => {
+                for index in MACHINES + 1..self.machines.len() {
+                    self.take_step(index, Step::TerminateHook { warm: false });
                 }
             }
             Step::Rebalance if is_running => {
