@@ -124,7 +124,7 @@ pub struct Manner {
     pub timeout: Option<Duration>,
 }
 
-/// As the settings spell one.
+/// Reads a duration as the settings spell one.
 fn duration(text: &str) -> Result<Duration, serde_json::Error> {
     serde_json::from_value::<Span>(text.into()).map(|span| span.0)
 }

@@ -2,11 +2,11 @@
 
 use usher_core::report::{Kind, Level, Report};
 
-/// From the mildest to the gravest.
+/// The exit codes are in order from the mildest to the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Done = 0,
-    /// Or there are findings.
+    /// The work is unfinished, or there are findings.
     Unfinished = 1,
     BadInput = 2,
     Unreachable = 3,
@@ -14,7 +14,7 @@ pub enum Exit {
 }
 
 impl Exit {
-    /// For a command that only looks.
+    /// Gives the exit code of a command that only looks.
     pub fn of_reports<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Self {
         let of = |report: &Report| match (report.kind, report.level) {
             (Kind::CallFailed, _) => Self::Unreachable,

@@ -13,7 +13,7 @@ use crate::exit::{Exit, Failure};
 use crate::output::Output;
 use crate::session::{Session, could_not};
 
-/// The longest that AWS lets a hook hold an instance. Notices expire by themselves, as a rule far sooner.
+/// AWS lets a hook hold an instance no longer than this. Notices expire by themselves, as a rule far sooner.
 const LONGEST: Duration = Duration::from_hours(48);
 /// The engine begins no pass this near to its deadline.
 const ENGINE_RESERVE: Duration = seconds(3);
@@ -32,11 +32,11 @@ pub struct Progress<'a> {
     out: &'a Output,
     pub deadline: Time,
     reports: RefCell<Vec<Report>>,
-    /// The reports of the latest pass, once there has been one.
+    /// These are the reports of the latest pass, once there has been one.
     latest: RefCell<Option<Vec<Report>>>,
 }
 
-/// A workflow has stopped short of its goal.
+/// Whether the report says that a workflow has stopped short of its goal.
 fn gives_up(report: &Report) -> bool {
     use Kind::{DeadlineMissed, DrainTimeout, Expired, FenceRefused, FenceStuck, GateTimeout, HookTimeout};
     matches!(
@@ -79,7 +79,7 @@ impl<'a> Progress<'a> {
         self.latest.borrow().iter().flatten().any(|report| report.kind == kind)
     }
 
-    /// A pass has ended, and all the calls of the latest were answered.
+    /// Whether a pass has ended, and all the calls of the latest were answered.
     pub fn is_sound(&self) -> bool {
         self.latest.borrow().is_some() && !self.latest_has(Kind::CallFailed) && !self.latest_has(Kind::SlowWrite)
     }
@@ -131,7 +131,7 @@ impl<'a> Progress<'a> {
     }
 }
 
-/// A report of the command's own.
+/// Makes a report of the command's own.
 pub fn about(node: &usher_core::model::Node, kind: Kind, message: impl Into<String>) -> Report {
     Report { instance: node.instance.clone(), node: Some(node.name.clone()), ..Report::new(kind, message) }
 }

@@ -65,7 +65,7 @@ impl Output {
         }
     }
 
-    /// Nothing, if there are no lines.
+    /// Prints nothing if there are no lines.
     pub fn section(&self, title: &str, lines: impl IntoIterator<Item = impl Display>) {
         for (index, line) in lines.into_iter().enumerate() {
             if index == 0 {

@@ -18,7 +18,7 @@ pub struct Preview {
     pub waits: Vec<String>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
-    /// The same reports with their typed fields, for programs.
+    /// Programs get the same reports here, with their typed fields.
     pub reports: Vec<Report>,
 }
 

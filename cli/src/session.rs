@@ -17,7 +17,7 @@ use crate::arguments::Options;
 use crate::exit::Failure;
 use crate::output::remark;
 
-/// Time enough for a credential plugin to run first.
+/// This is time enough for a credential plugin to run first.
 const CALL_LIMIT: Duration = seconds(15);
 const PATCH_ATTEMPTS: usize = 5;
 
@@ -28,7 +28,7 @@ pub struct Session {
 /// What a name on the command line stands for.
 pub struct Target {
     pub instance: InstanceId,
-    /// More than one only where several claim the instance.
+    /// There is more than one only where several claim the instance.
     pub nodes: Vec<Node>,
 }
 
@@ -66,7 +66,7 @@ fn kubeconfig(options: &Options) -> Kubeconfig {
     }
 }
 
-/// The record shows a feature that is off by default.
+/// Whether the record shows a feature that is off by default.
 fn needs_settings(node: &Node) -> bool {
     let record = Record::of(node).record;
     record.arrival != Arrival::default()
@@ -127,7 +127,7 @@ impl Session {
         Ok(self.instances(InstanceFilter::Ids(std::slice::from_ref(id))).await?.pop())
     }
 
-    /// For a command that cannot finish without EC2, and so should not begin.
+    /// Fails if EC2 does not answer, so that a command that needs it does not begin.
     pub async fn known_instance(&self, id: &InstanceId) -> Result<Instance, Failure> {
         let unknown = || Failure::Refused(format!("EC2 does not know {id}: are the AWS profile and Region right?"));
         self.instance(id).await?.ok_or_else(unknown)

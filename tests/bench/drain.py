@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from bed import events
 from bed.aws.instance import Instance
 from bench import bare
-from bench.result import Result, Run, compared, in_turns, memory
+from bench.result import Result, Run, alternately, compared, memory
 from bench.rig import Rig
 from bench.storm import evicted
 from bench.usage import Usage
@@ -21,7 +21,7 @@ BIG_NODES, BIG_PODS, BIG_POD_BYTES = 16, 30, 200_000
 
 def drain(rig: Rig) -> Iterator[Result]:
     doomed = rig.sample(rig.scaled(NODES))
-    ours, floor = in_turns(lambda: _ours(rig, doomed), lambda: _floor(rig, doomed))
+    ours, floor = alternately(lambda: _ours(rig, doomed), lambda: _floor(rig, doomed))
     name = f"Drain {len(doomed)} nodes of {PODS} pods"
     yield compared(name, ours.took, "bare evictions", floor, 1.5, ours.notes)
     yield compared(name, ours.took, "kubectl drain, ten at a time", _kubectl(rig, doomed), 1)

@@ -1,4 +1,4 @@
-"""From one spot warning to its Node's patch, warm and cold. Product and baseline take turns."""
+"""From one spot warning to its Node's patch, warm and cold. Product and baseline alternate."""
 
 import contextlib
 import time
@@ -12,8 +12,8 @@ from bench.bare import Bare
 from bench.result import Result, compared, duration
 from bench.rig import Rig
 
-WARM_TURNS = 150
-COLD_TURNS = 15
+WARM_RUNS = 150
+COLD_RUNS = 15
 # The warnings that one process takes for a storm.
 STORM = 16
 
@@ -22,13 +22,13 @@ def _patched(rig: Rig) -> float:
     return wait(lambda: rig.audit.successes("patch nodes"))[-1].ended
 
 
-def _turns(rig: Rig, count: int) -> list[Instance]:
+def _instances(rig: Rig, count: int) -> list[Instance]:
     """Spread over the cluster, and over again if it is small."""
     return (rig.sample(min(count, len(rig.fleet))) * count)[:count]
 
 
 @dataclass(frozen=True)
-class Turn:
+class Sample:
     """The times in which one Node was marked, in three ways."""
 
     ours: float
@@ -39,7 +39,7 @@ class Turn:
     aws_calls: int
 
 
-def _take_turn(rig: Rig, bare: Bare, instance: Instance) -> Turn:
+def _take_sample(rig: Rig, bare: Bare, instance: Instance) -> Sample:
     def timed(mark: Callable[[], None]) -> float:
         rig.audit.restart()
         began = time.time()
@@ -59,36 +59,36 @@ def _take_turn(rig: Rig, bare: Bare, instance: Instance) -> Turn:
     calls = tuple(it.action for it in rig.audit.served() if invocation.began < it.began < marked)
     aws_calls = sum(call.at < marked for call in rig.aws.calls(since=invocation.began))
     rig.unmark([instance])
-    return Turn(marked - invocation.began, by_name, by_label, calls, aws_calls)
+    return Sample(marked - invocation.began, by_name, by_label, calls, aws_calls)
 
 
-def _one_process(rig: Rig, instances: Sequence[Instance]) -> list[Turn]:
+def _one_process(rig: Rig, instances: Sequence[Instance]) -> list[Sample]:
     with rig.deployed(), contextlib.closing(Bare(rig.plane)) as bare:
         rig.aws.queue.pause()
-        return [_take_turn(rig, bare, instance) for instance in instances]
+        return [_take_sample(rig, bare, instance) for instance in instances]
 
 
 def warm(rig: Rig) -> Iterator[Result]:
     """A process finds Nodes by label until it has met a storm, and by name from then on."""
-    count, name = rig.scaled(WARM_TURNS), f"Warm mark, {len(rig.fleet):,} Nodes"
-    instances = _turns(rig, count + STORM)
+    count, name = rig.scaled(WARM_RUNS), f"Warm mark, {len(rig.fleet):,} Nodes"
+    instances = _instances(rig, count + STORM)
     shares = (instances[first : first + STORM - 1] for first in range(0, count, STORM - 1))
-    # A process's first turn opens its connection.
-    calm = [turn for share in shares for turn in _one_process(rig, share)[1:]]
+    # A process's first sample opens its connection.
+    calm = [sample for share in shares for sample in _one_process(rig, share)[1:]]
     stormy = _one_process(rig, instances)[STORM:]
-    for variant, turns in (("", calm), (", after a storm's first 16", stormy)):
-        calls = {(*turn.calls, f"{turn.aws_calls} to AWS") for turn in turns}
+    for variant, samples in (("", calm), (", after a storm's first 16", stormy)):
+        calls = {(*sample.calls, f"{sample.aws_calls} to AWS") for sample in samples}
         notes = [
             f"calls up to the mark: {sorted(calls)}",
-            f"a bare lookup by label and PATCH: {duration(median(it.by_label for it in turns))}",
+            f"a bare lookup by label and PATCH: {duration(median(it.by_label for it in samples))}",
         ]
-        ours, floor = median(it.ours for it in turns), median(it.by_name for it in turns)
+        ours, floor = median(it.ours for it in samples), median(it.by_name for it in samples)
         yield compared(name + variant, ours, "GET and PATCH", floor, 2, notes)
 
 
 def cold(rig: Rig) -> Iterator[Result]:
     ours, theirs = [], []
-    for instance in _turns(rig, rig.scaled(COLD_TURNS) + 1):
+    for instance in _instances(rig, rig.scaled(COLD_RUNS) + 1):
         name = instance.dns_name
         rig.audit.restart()
         began = time.time()
@@ -105,5 +105,5 @@ def cold(rig: Rig) -> Iterator[Result]:
             rig.send(events.spot_warning(instance))
             ours.append(_patched(rig) - began)
         rig.unmark([instance])
-    # The first turn filled kubectl's discovery cache, and the page cache for both.
+    # The first sample filled kubectl's discovery cache, and the page cache for both.
     yield compared("Cold mark", median(ours[1:]), "kubectl, three times", median(theirs[1:]), 0.2)

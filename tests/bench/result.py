@@ -54,10 +54,10 @@ class Run:
     notes: Sequence[str]
 
 
-def in_turns(
+def alternately(
     ours: Callable[[], Run], floor: Callable[[], float], count: int = 5
 ) -> tuple[Run, float]:
-    """The median run of each. They take turns, since a shared machine's speed drifts."""
+    """Give the median run of each. They alternate, since a shared machine's speed drifts."""
     floors, runs = zip(*((floor(), ours()) for _ in range(count)), strict=True)
     middle = sorted(runs, key=lambda run: run.took)[count // 2]
     pairs = (

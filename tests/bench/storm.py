@@ -9,7 +9,7 @@ from bed.functions.pump import BATCH_SIZE
 from bed.kubernetes.objects import is_terminating
 from bench import bare
 from bench.audit import HUNG_UP
-from bench.result import Result, Run, compared, duration, in_turns
+from bench.result import Result, Run, alternately, compared, duration
 from bench.rig import CONCURRENCY, Rig
 from bench.usage import Usage
 
@@ -23,7 +23,7 @@ DEREGISTRATION_DELAY = 300
 
 def marks(rig: Rig) -> Iterator[Result]:
     doomed = rig.sample(rig.scaled(WARNINGS))
-    ours, floor = in_turns(lambda: _storm(rig, doomed), lambda: _floor(rig, doomed))
+    ours, floor = alternately(lambda: _storm(rig, doomed), lambda: _floor(rig, doomed))
     name = f"Storm: {len(doomed):,} of {len(rig.fleet):,} Nodes marked"
     yield compared(name, ours.took, "GETs and PATCHes", floor, 3, ours.notes)
 
@@ -55,14 +55,14 @@ def _storm(rig: Rig, doomed: Sequence[Instance]) -> Run:
 def balancers(rig: Rig) -> Iterator[Result]:
     total, holding = rig.scaled(GROUPS), rig.scaled(HOLDING)
     least = max(least_time(total + holding, ELB_ALL), least_time(holding, ELB_REGISTRATION))
-    ours, _ = in_turns(lambda: _leave(rig, total, holding), lambda: least, 3)
+    ours, _ = alternately(lambda: _leave(rig, total, holding), lambda: least, 3)
     name = f"Storm: out of {holding} of {total} target groups"
     yield compared(name, ours.took, "the rate limit", least, 2, ours.notes)
 
 
 def _leave(rig: Rig, total: int, holding: int) -> Run:
     doomed = rig.sample(rig.scaled(WARNINGS))
-    # One healthy target stays, so that no leaver is a group's last.
+    # One healthy target stays, so that no departing node is a group's last.
     stayer = next(instance for instance in rig.fleet if instance not in doomed)
     groups = []
     # Spread evenly up to the last by name, so that no lucky order ends the search early.

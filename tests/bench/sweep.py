@@ -8,19 +8,19 @@ from bench.result import Result, compared
 from bench.rig import SWEEP_TIMEOUT, Rig
 from bench.usage import Usage
 
-TURNS = 9
+RUNS = 9
 
 
 def sweeps(rig: Rig) -> Iterator[Result]:
-    """The baseline is a second cluster, a tenth of the size, so that the two can take turns."""
+    """The baseline is a second cluster, a tenth of the size, so that the two can alternate."""
     with Rig(1, rig.etcd) as small:
         small.grow(max(1, len(rig.fleet) // 10))
         with small.deployed(), rig.deployed():
-            # The first turn starts the processes.
+            # The first run starts the processes.
             for each in (small, rig):
                 _sweep(each)
             usage = Usage(rig)
-            floors, ours = zip(*((_sweep(small), _sweep(rig)) for _ in range(TURNS)), strict=True)
+            floors, ours = zip(*((_sweep(small), _sweep(rig)) for _ in range(RUNS)), strict=True)
             notes = usage.lines()
             verbs = {each.action.split()[0] for each in rig.audit.served()}
     assert verbs <= {"get", "list"}, "a quiet sweep wrote to the cluster"
@@ -32,6 +32,6 @@ def sweeps(rig: Rig) -> Iterator[Result]:
 def _sweep(rig: Rig) -> float:
     rig.functions.timeout = SWEEP_TIMEOUT
     invocation = rig.functions.start("sweep", events.schedule())
-    said, size = [it["message"] for it in invocation.response["reports"]], len(rig.fleet)
-    assert said == [f"swept {size} Nodes and {size} instances"], said
+    messages, size = [it["message"] for it in invocation.response["reports"]], len(rig.fleet)
+    assert messages == [f"swept {size} Nodes and {size} instances"], messages
     return invocation.ended - invocation.began

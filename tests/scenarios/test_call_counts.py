@@ -58,7 +58,7 @@ def test_elb_calls_grow_with_groups_and_not_with_nodes(bed, nodes, empty_groups)
     assert made.total() <= empty_groups + 3 * len(holding) + lists
 
 
-def test_a_later_leaver_is_looked_for_first_where_an_earlier_one_was(bed):
+def test_a_later_departing_node_is_looked_for_first_where_an_earlier_one_was(bed):
     earlier, later, stayer = (bed.adopted_node() for _ in range(3))
     for _ in range(20):
         bed.target_group(stayer)

@@ -67,7 +67,7 @@ def store_kubeconfig(bed, text):
     return secret["ARN"]
 
 
-def said(bed):
+def all_output(bed):
     return "\n".join([*bed.functions.output(), *map(repr, bed.functions.invocations)])
 
 
@@ -182,7 +182,7 @@ def test_no_credential_is_logged_at_the_finest_level(bed, way):
 
     wait(lambda: "spot-interruption" in "".join(bed.functions.output()))
     for secret in (*tokens, SESSION_TOKEN, environment["AWS_SECRET_ACCESS_KEY"]):
-        assert secret not in said(bed)
+        assert secret not in all_output(bed)
 
 
 @pytest.mark.parametrize(
@@ -198,4 +198,4 @@ def test_a_broken_kubeconfig_is_reported_without_its_text(bed, text):
     store_kubeconfig(bed, text)
 
     assert "kubeconfig cannot be used" in bed.rejection(events.schedule())
-    assert "hush-hush" not in said(bed)
+    assert "hush-hush" not in all_output(bed)

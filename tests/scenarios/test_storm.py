@@ -11,9 +11,9 @@ from bed import INSTANCE_LABEL, events, wait
 from bed.faults import ApiError
 from bed.kubernetes.objects import timestamp
 
-# Warnings after which a process lists the Nodes' names; new ones that make a batch a rush; and
-# Nodes that make one a crowd.
-LOOKUPS, RUSH, CROWD = 16, 5, 10
+# A process lists the Nodes' names after LOOKUPS warnings. A batch is part of a storm if it has
+# STORM new warnings, and shows a backlog if it is about BACKLOG Nodes.
+LOOKUPS, STORM, BACKLOG = 16, 5, 10
 
 
 def queued(bed):
@@ -45,7 +45,7 @@ def begin_storm(bed):
 
 
 def test_a_backlog_of_warnings_is_marked_before_any_pod_is_evicted(bed):
-    nodes = [bed.adopted_node() for _ in range(3 * CROWD)]
+    nodes = [bed.adopted_node() for _ in range(3 * BACKLOG)]
     pods = [bed.pod(node) for node in nodes[:3]]
     bed.queue.pause()
     for node in nodes:
@@ -64,8 +64,8 @@ def test_a_backlog_of_warnings_is_marked_before_any_pod_is_evicted(bed):
     assert not before.count("get nodes")
 
 
-def test_other_work_in_a_rush_goes_to_the_back_of_the_queue_whole(bed):
-    nodes, leaving = [bed.adopted_node() for _ in range(RUSH)], bed.node()
+def test_other_work_in_a_storm_goes_to_the_back_of_the_queue_whole(bed):
+    nodes, leaving = [bed.adopted_node() for _ in range(STORM)], bed.node()
     pod, action = bed.pod(leaving), bed.group().hook("terminate").begin(leaving)
     bed.queue.pause()
 
@@ -77,8 +77,8 @@ def test_other_work_in_a_rush_goes_to_the_back_of_the_queue_whole(bed):
     assert bed.when("pod-gone", pod) < bed.when("hook-completed", action)
 
 
-def test_a_rush_leaves_the_search_for_a_node_of_any_name_to_the_next_pass(bed):
-    nodes = [bed.node(name=f"pet-{number}") for number in range(RUSH)]
+def test_a_storm_leaves_the_search_for_a_node_of_any_name_to_the_next_pass(bed):
+    nodes = [bed.node(name=f"pet-{number}") for number in range(STORM)]
 
     bed.send(events.sqs(*map(events.spot_warning, nodes)))
 
@@ -160,9 +160,9 @@ def test_a_storm_goes_on_by_label_when_the_names_cannot_be_listed(bed, begin_sto
     assert [call.status for call in bed.kubernetes.calls("list nodes")].count(429) == 1
 
 
-def test_a_crowd_watches_terminating_pods_seldom_unless_something_waits_for_them(bed):
+def test_a_backlog_watches_terminating_pods_seldom_unless_something_waits_for_them(bed):
     bed.configure(load_balancers={"enabled": False})
-    *idle, with_critical, with_hook = [bed.adopted_node() for _ in range(CROWD)]
+    *idle, with_critical, with_hook = [bed.adopted_node() for _ in range(BACKLOG)]
     for node in (*idle, with_critical, with_hook):
         bed.pod(node, linger=math.inf)
     bed.pod(with_critical, critical=True)
@@ -180,36 +180,36 @@ def test_a_crowd_watches_terminating_pods_seldom_unless_something_waits_for_them
     assert delays[with_hook.instance.id] <= 2
 
 
-def test_a_crowd_of_empty_nodes_costs_little_while_another_pass_has_the_turn(bed):
-    doomed = [bed.adopted_node() for _ in range(CROWD)]
+def test_a_backlog_of_empty_nodes_costs_little_while_another_pass_has_the_lease(bed):
+    doomed = [bed.adopted_node() for _ in range(BACKLOG)]
     targets = bed.target_group(*doomed, bed.node())
     bed.queue.pause()
     for node in doomed:
         bed.send(events.spot_warning(node))
 
-    def hold_the_turn(_):
+    def hold_the_lease(_):
         spec = {"holderIdentity": "other", "renewTime": timestamp(), "leaseDurationSeconds": 12}
         bed.api.patch("leases", "node-usher", {"spec": spec}, "kube-system")
 
     # The pause between looks grows with the time since the mark, up to 5 s.
     wait(lambda: time.time() > bed.queue.sent[-1].sent_at + 5)
-    with bed.kubernetes.faults.before("get leases", hold_the_turn):
+    with bed.kubernetes.faults.before("get leases", hold_the_lease):
         deliver(bed, bed.queue.messages)
         since = time.time()
         deliver(bed, bed.queue.messages)
 
     assert min(queued(bed).values()) > 2
     made = Counter(call.action for call in bed.kubernetes.calls(since=since))
-    assert made == {"list nodes": 1, "get leases": 1, "list pods": CROWD}
+    assert made == {"list nodes": 1, "get leases": 1, "list pods": BACKLOG}
     assert not bed.reports(kind="drained")
     bed.api.patch("leases", "node-usher", {"spec": {"holderIdentity": ""}}, "kube-system")
     deliver(bed, bed.queue.messages)
     assert not any(targets.serves(node) for node in doomed)
-    assert len(bed.reports(kind="drained")) == CROWD
+    assert len(bed.reports(kind="drained")) == BACKLOG
 
 
-def test_a_crowd_waits_for_no_turn_where_no_group_holds_instances(bed):
-    doomed = [bed.adopted_node() for _ in range(CROWD)]
+def test_a_backlog_waits_for_no_lease_where_no_group_holds_instances(bed):
+    doomed = [bed.adopted_node() for _ in range(BACKLOG)]
     pods = [bed.pod(node, linger=math.inf) for node in doomed]
     bed.target_group(*doomed, kind="ip")
     spec = {"holderIdentity": "other", "renewTime": timestamp(), "leaseDurationSeconds": 19}

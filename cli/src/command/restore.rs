@@ -26,7 +26,7 @@ use crate::words::describe;
 const POLL: Duration = seconds(3);
 const GOING_ON: &str = "It is safe to run the same command again.";
 
-/// Without a name, every Node that is marked.
+/// Without a name, this restores every Node that is marked.
 pub async fn run(options: &Options, out: &Output, name: Option<&str>, manner: Manner) -> Result<Exit, Failure> {
     let session = Session::new(options, manner.dry_run)?;
     let nodes = session.connect(options).await?;

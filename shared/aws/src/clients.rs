@@ -46,7 +46,7 @@ impl Aws {
         self.ec2.get_or_init(|| aws_sdk_ec2::Client::new(config))
     }
 
-    /// Without the SDK's retries: the load-balancer step paces itself.
+    /// This client has none of the SDK's retries, since the load-balancer step paces itself.
     pub(crate) async fn elb(&self) -> &aws_sdk_elasticloadbalancingv2::Client {
         use aws_sdk_elasticloadbalancingv2::{Client, config::Builder};
         let config = self.config().await;
@@ -58,7 +58,7 @@ impl Aws {
         self.scaling.get_or_init(|| aws_sdk_autoscaling::Client::new(config))
     }
 
-    /// Without the SDK's retries, each of which might deliver the message once more.
+    /// This client has none of the SDK's retries, each of which might deliver the message once more.
     pub(crate) async fn sqs(&self) -> &aws_sdk_sqs::Client {
         use aws_sdk_sqs::{Client, config::Builder};
         let config = self.config().await;

@@ -1,4 +1,4 @@
-//! From the SDK's types to ours.
+//! Converts the SDK's types to ours.
 
 use aws_sdk_autoscaling::types as scaling;
 use aws_sdk_ec2::types as ec2;

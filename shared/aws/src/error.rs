@@ -32,7 +32,7 @@ pub fn failed<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E, Http
     CallError::new(fault, format!("AWS answered {code}: {message:.500}"))
 }
 
-/// The request may have reached AWS, and no whole answer came back.
+/// Whether the request may have reached AWS, and no whole answer came back.
 pub fn is_unanswered<E: Error + 'static>(error: &SdkError<E, HttpResponse>) -> bool {
     let mut causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
     match error {

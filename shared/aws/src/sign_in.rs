@@ -14,7 +14,7 @@ use usher_core::ports::{Answer, CallError, Fault};
 use crate::Aws;
 use crate::error::failed;
 
-/// What `aws eks get-token` writes. EKS ignores it, and accepts a token for 15 minutes.
+/// `aws eks get-token` writes this expiry. EKS ignores it, and accepts a token for 15 minutes.
 const STATED_LIFE: Duration = Duration::from_mins(1);
 
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Aws {
         found.ok_or_else(|| CallError::new(Fault::Unavailable, format!("EKS cluster {name} has no endpoint yet")))
     }
 
-    /// A presigned `GetCallerIdentity` URL, which the API server's authenticator calls. Making one calls nothing.
+    /// Makes a presigned `GetCallerIdentity` URL, which the API server's authenticator calls. Making one calls nothing.
     pub async fn eks_token(&self, cluster: &str, now: Time) -> Answer<String> {
         let config = self.config().await;
         let region = config.region().ok_or_else(|| cannot_sign("no Region is set"))?.as_ref();

@@ -6,7 +6,7 @@ use crate::Aws;
 use crate::error::failed;
 
 impl Aws {
-    /// Of the trails that cover this Region, from wherever they are kept.
+    /// Looks at the trails that cover this Region, wherever they are kept.
     pub async fn has_logging_trail(&self) -> Answer<bool> {
         let client = aws_sdk_cloudtrail::Client::new(self.config().await);
         let trails = client.describe_trails().include_shadow_trails(true).send().await.map_err(failed)?;

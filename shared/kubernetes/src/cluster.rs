@@ -23,7 +23,7 @@ use crate::{Kubernetes, list, refusal};
 
 pub(crate) const LEASE_NAMESPACE: &str = "kube-system";
 pub(crate) const LEASE_NAME: &str = "node-usher";
-/// Objects in a page, which the API server builds in its memory.
+/// So many objects are in a page, which the API server builds in its memory.
 const PAGE_SIZE: u32 = 250;
 
 pub(crate) fn paged(token: Option<String>) -> ListParams {
@@ -42,7 +42,7 @@ impl Kubernetes {
         self.call(async |client| client.request(request().map_err(kube::Error::BuildRequest)?).await).await
     }
 
-    /// `None` only if the API server itself says that there is no such object.
+    /// Gives `None` only if the API server itself says that there is no such object.
     async fn optional<T: DeserializeOwned>(&self, kind: Request, name: &str) -> Answer<Option<T>> {
         match self.object(|| kind.get(name, &GetParams::default())).await {
             Err(error) if error.fault == Fault::Missing => Ok(None),

@@ -24,12 +24,12 @@ use crate::refusal;
 const IDLE_LIMIT: Duration = seconds(30);
 /// A call that is silent for longer may be on a dead connection. The next try, at 3 s, must not take another from the pool.
 const SILENCE_LIMIT: Duration = Duration::from_millis(2500);
-/// Well within the 15 minutes of an EKS token.
+/// This is well within the 15 minutes of an EKS token.
 const AGE_LIMIT: Duration = minutes(5);
 
 #[async_trait(?Send)]
 pub trait Source {
-    /// Asked for each new client. `was_refused` says that the API server did not accept the last answer.
+    /// This is asked for each new client. `was_refused` says that the API server did not accept the last answer.
     async fn access(&self, was_refused: bool) -> Answer<Access>;
 }
 

@@ -12,9 +12,9 @@ use usher_core::ports::{Answer, CallError, Fault};
 
 /// How to reach the API server. It holds secrets, so it is neither `Debug` nor `Display`.
 pub enum Access {
-    /// `KUBECONFIG` or `~/.kube/config`, as kubectl reads them.
+    /// The files are `KUBECONFIG` or `~/.kube/config`, as kubectl reads them.
     Local { context: Option<String> },
-    /// A kubeconfig's text.
+    /// The value is a kubeconfig's text.
     Kubeconfig(String),
     /// The CA is PEM, or base64 of PEM.
     Token { endpoint: String, certificate_authority: String, token: String },

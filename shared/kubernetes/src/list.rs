@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use usher_core::ports::Page;
 
-/// The least that is read ahead. An item that is cut off at its end is decoded again.
+/// At least this much is read ahead. An item that is cut off at its end is decoded again.
 const READ_AHEAD: usize = 256 << 10;
 
 #[derive(Deserialize)]

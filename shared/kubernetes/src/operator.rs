@@ -18,7 +18,7 @@ use usher_core::settings::Settings;
 use crate::Kubernetes;
 use crate::cluster::{LEASE_NAME, LEASE_NAMESPACE};
 
-/// Where Kubernetes itself keeps the Events of Nodes.
+/// Kubernetes itself keeps the Events of Nodes in this namespace.
 const EVENT_NAMESPACE: &str = "default";
 
 /// One verb on one resource.
@@ -26,14 +26,14 @@ const EVENT_NAMESPACE: &str = "default";
 pub struct Permission {
     verb: &'static str,
     group: &'static str,
-    /// With its subresource, as RBAC writes it.
+    /// The resource includes its subresource, as RBAC writes it.
     resource: &'static str,
     namespace: Option<&'static str>,
     name: Option<&'static str>,
 }
 
 impl Permission {
-    /// All that the functions use under these settings.
+    /// Lists all that the functions use under these settings.
     pub fn needed(settings: &Settings) -> Vec<Self> {
         let on = |verb, group, resource| Self { verb, group, resource, namespace: None, name: None };
         let lease = |verb| on(verb, "coordination.k8s.io", "leases");
@@ -59,7 +59,7 @@ impl Permission {
         .collect()
     }
 
-    /// The file in `infra/kubernetes` that grants it.
+    /// Names the file in `infra/kubernetes` that grants it.
     pub fn manifest(self) -> &'static str {
         match (self.verb, self.resource, self.name) {
             ("delete", ..) => "force-at-deadline.yaml",

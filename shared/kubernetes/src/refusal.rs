@@ -6,7 +6,7 @@
 use kube::core::Status;
 use usher_core::ports::{Eviction, Refusal};
 
-/// The words of the admission webhook or policy that refused the write, if one did. They begin with its name.
+/// Gives the words of the webhook or policy that refused the write, if one did. They begin with its name.
 pub fn by_admission(status: &Status) -> Option<&str> {
     if status.message.starts_with("admission webhook \"") && status.message.contains("\" denied the request") {
         return Some(&status.message);
@@ -15,7 +15,7 @@ pub fn by_admission(status: &Status) -> Option<&str> {
     causes.find(|message| message.starts_with("ValidatingAdmissionPolicy"))
 }
 
-/// The answers to an eviction that are about the pod, and not failures of the call.
+/// Picks out the answers to an eviction that are about the pod, and not failures of the call.
 pub fn of_eviction(status: &Status) -> Option<Eviction> {
     if let Some(words) = by_admission(status) {
         return Some(Eviction::Refused(Refusal::Admission(format!("{words:.500}"))));

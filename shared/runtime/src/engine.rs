@@ -18,7 +18,7 @@ use crate::clock::WallClock;
 use crate::environment::variable;
 use crate::telemetry;
 
-/// Kept back from a pass, to queue what it leaves and to report.
+/// This much time is kept back from a pass, to queue what it leaves and to report.
 const AFTERWORK: Duration = seconds(2);
 
 pub struct Engine {
@@ -32,9 +32,9 @@ pub struct Engine {
 }
 
 pub enum Kubeconfig {
-    /// The caller's, with its current context unless another is named.
+    /// The caller's kubeconfig is used, with its current context unless another is named.
     Local { context: Option<String> },
-    /// As the settings say: Secrets Manager or EKS.
+    /// The settings say whether Secrets Manager or EKS is asked.
     FromSettings,
 }
 

@@ -19,7 +19,7 @@ use crate::environment::{self, variable};
 use crate::response::{ItemFailure, Response};
 use crate::{Function, telemetry};
 
-/// Kept back from the invocation, to return the response.
+/// This much time is kept back from the invocation, to return the response.
 const FAREWELL: Duration = Duration::from_millis(700);
 
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +46,7 @@ impl From<Failure> for Diagnostic {
     }
 }
 
-/// The whole of a function's `main`.
+/// This is the whole of a function's `main`.
 pub fn serve(function: Function) -> ExitCode {
     if variable("AWS_LAMBDA_RUNTIME_API").is_none() {
         eprintln!("This is a Lambda function. Run it with `cargo lambda watch`, or give the event to `usher handle`.");

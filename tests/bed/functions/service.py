@@ -24,7 +24,7 @@ class Functions:
         # All that a function sees of the outside. A change means cold starts, as in Lambda.
         self.environment = environment
         self.timeout = 15.0
-        # Invocations beyond these wait for their turn.
+        # Invocations beyond these wait until one has ended.
         self.concurrency = dict.fromkeys(NAMES, 10) | {"sweep": 1}
         # Binaries to run in place of the built ones, by function.
         self.binaries: dict[str, Path] = {}

@@ -49,7 +49,7 @@ def test_two_overlapping_passes_choose_the_same_address(bed, pool):
     assert sum(address.holder is not None for address in addresses) == 1
 
 
-def test_an_address_that_is_taken_at_the_last_moment_stays_with_its_taker(bed, pool):
+def test_an_address_that_is_taken_just_before_our_call_stays_with_its_taker(bed, pool):
     node, rival = pool.node(), bed.instance(cluster="other")
     addresses = {address.id: address for address in (pool.address(), pool.address())}
     bed.aws.faults.before(

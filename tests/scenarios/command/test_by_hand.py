@@ -74,7 +74,7 @@ def test_restoring_all_says_what_stays_and_why(bed, usher_json):
 
     reports = usher_json("restore", "--all", code=1)["reports"]
 
-    def said(node):
+    def remarks(node):
         return " ".join(each["message"] for each in reports if each.get("node") == node.name)
 
     assert (warned.cordoned, warned.tainted(DISRUPTED), warned.tainted(GATE)) == (
@@ -83,11 +83,11 @@ def test_restoring_all_says_what_stays_and_why(bed, usher_json):
         True,
     )
     assert (lost.cordoned, lost.tainted(DISRUPTED)) == (True, False)
-    assert f"kubectl uncordon {lost.name}" in said(lost)
+    assert f"kubectl uncordon {lost.name}" in remarks(lost)
     assert off.tainted(OUT_OF_SERVICE)
-    assert f"{OUT_OF_SERVICE}=nodeshutdown:NoExecute stays" in said(off)
+    assert f"{OUT_OF_SERVICE}=nodeshutdown:NoExecute stays" in remarks(off)
     assert theirs.cordoned
-    assert not said(theirs)
+    assert not remarks(theirs)
 
 
 def test_default_settings_do_not_undo_what_the_real_ones_did(bed):

@@ -39,6 +39,27 @@ def test_status_lists_the_nodes_in_a_workflow_and_changes_nothing(bed, usher_jso
     assert bed.writes() == before
 
 
+def test_status_shows_the_deadline_that_the_functions_go_by(bed, usher_json):
+    bed.configure(departure={"timeout": "10m"})
+    node = bed.node()
+    bed.pod(node, labels={"app": "db"})
+    bed.budget({"app": "db"}, min_available=1)
+    # The window is hours away, and the drain times out long before it.
+    node.instance.schedule(starts_in=5 * 3600)
+    bed.sweep()
+    blocked = wait(lambda: bed.reports(node, "pod-blocked"))[0]
+
+    [row] = usher_json("status", code=1)["nodes"]
+
+    [state] = row["states"]
+    since, deadline = (datetime.fromisoformat(state[key]) for key in ("since", "deadline"))
+    assert (state["state"], (deadline - since).total_seconds()) == ("draining", 600)
+    assert state["deadline"] == blocked["deadline"]
+    [shown] = [report for report in row["reports"] if report["kind"] == "pod-blocked"]
+    for field in ("pods", "budgets", "deadline"):
+        assert shown[field] == blocked[field]
+
+
 def test_explain_tells_what_is_so_from_what_would_be_done(bed, usher_json):
     node, other = bed.node(), bed.node()
     group = bed.target_group(node, other)

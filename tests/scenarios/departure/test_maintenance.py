@@ -72,18 +72,18 @@ def test_pods_that_ask_not_to_be_disrupted_stay_until_the_window_is_near(bed):
         "karpenter.sh/do-not-disrupt": "true",
         "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     }
-    shy = [bed.pod(node, annotations={key: value}) for key, value in wishes.items()]
+    protected = [bed.pod(node, annotations={key: value}) for key, value in wishes.items()]
     ordinary, scheduled = bed.pod(node), node.instance.schedule(5 * HOUR)
 
     bed.sweep()
     bed.settle()
     assert ordinary.gone
-    assert all(pod.running for pod in shy)
+    assert all(pod.running for pod in protected)
 
     scheduled.not_before = time.time() + HOUR / 2
     bed.sweep()
 
-    wait(lambda: all(pod.gone for pod in shy))
+    wait(lambda: all(pod.gone for pod in protected))
 
 
 def test_spared_pods_get_the_whole_timeout_from_when_the_window_comes_near(bed, reported):

@@ -116,9 +116,9 @@ def test_a_record_that_names_other_targets_moves_none(bed, see_out):
     leaving, returning, neighbour = (bed.node() for _ in range(3))
     theirs = bed.target_group(neighbour, tags={"team": "payments"})
     entry = {"group": theirs.arn, "port": 30080, "instance": neighbour.instance.id}
-    ledger = {"targets": [entry | {"standing": "registered"}]}
-    forge(leaving, departure=departure(FAR, released=True, ledger=ledger))
-    forge(returning, departure={"drain": {"marked": PAST, "released": True, "ledger": ledger}})
+    targets = {"targets": [entry | {"standing": "registered"}]}
+    forge(leaving, departure=departure(FAR, released=True, ledger=targets))
+    forge(returning, departure={"drain": {"marked": PAST, "released": True, "ledger": targets}})
     bed.send(events.launch(returning))
 
     see_out(leaving, returning, neighbour=neighbour)
@@ -127,7 +127,7 @@ def test_a_record_that_names_other_targets_moves_none(bed, see_out):
     assert not [call for call in bed.aws.writes() if theirs.arn in call.parameters.values()]
 
 
-def test_a_record_full_of_invented_groups_does_not_use_up_a_neighbours_turn(bed):
+def test_a_record_full_of_invented_groups_does_not_use_up_a_neighbours_calls(bed):
     forger, neighbour = bed.node(), bed.node()
     targets, pod = bed.target_group(neighbour, bed.node(), delay=0), bed.pod(neighbour)
     prefix = targets.arn.partition("/")[0]
@@ -135,8 +135,8 @@ def test_a_record_full_of_invented_groups_does_not_use_up_a_neighbours_turn(bed)
         {"group": f"{prefix}/invented/{n}", "port": 80, "standing": "registered"}
         for n in range(1000)
     ]
-    ledger = {"surveyed": True, "targets": invented}
-    forge(forger, departure=departure(FAR, released=True, ledger=ledger))
+    targets = {"surveyed": True, "targets": invented}
+    forge(forger, departure=departure(FAR, released=True, ledger=targets))
     write(forger, labels={"node-usher/deregistering": "true"})
     bed.aws.enforce_rate_limits()
 

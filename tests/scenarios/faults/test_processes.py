@@ -49,7 +49,7 @@ def test_a_warning_is_tried_again_within_thirty_seconds_when_its_follow_up_is_ki
 
 def test_a_drain_keeps_its_order_though_it_is_killed_after_every_kind_of_write(bed, soon):
     bed.queue.visibility_timeout, bed.queue.max_receives = 0.5, 20
-    # Without the Lease, there is no dead holder's turn to wait out.
+    # Without the Lease, no pass has to wait until a dead holder's time is up.
     bed.kubernetes.faults.deny("patch leases")
     node = bed.node()
     bed.target_group(node, bed.node(), delay=0)

@@ -114,8 +114,8 @@ def test_with_repair_off_a_node_that_stays_not_ready_with_volumes_is_reported(be
 
     for node in (running, hibernated):
         assert volumes[node].name in bed.reports(node, "sick-node", "warning")[0].message
-        said = [e for e in bed.kubernetes.events() if volumes[node].name in e["message"]]
-        assert len(said) == 1
+        naming = [e for e in bed.kubernetes.events() if volumes[node].name in e["message"]]
+        assert len(naming) == 1
     assert not bed.reports(recent, "sick-node")
     assert not bed.reports(empty, "sick-node")
     assert "repair.enabled" in bed.reports(requested, "sick-node")[0].message

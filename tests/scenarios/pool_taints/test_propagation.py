@@ -120,12 +120,12 @@ def test_a_node_that_karpenter_labels_after_it_registers_is_still_new(bed, decla
 def test_no_pod_slips_in_between_the_gate_and_the_pool_taints(bed, declare, member):
     bed.configure(arrival={"gates": [{"taint": GATE, "until": ["node-ready"]}]})
     declare(GPU, on_arrival=[WARMING])
-    stray, welcome = bed.pod(), bed.pod(tolerates=["dedicated", "warming"])
+    stray, tolerant = bed.pod(), bed.pod(tolerates=["dedicated", "warming"])
     node = member(taints=[GATE], new=True)
 
     bed.send(events.launch(node))
 
-    wait(lambda: welcome.running)
+    wait(lambda: tolerant.running)
     assert stray.node_name is None
     for version in bed.history.versions("nodes", node.name):
         keys = {taint["key"] for taint in version["spec"].get("taints", [])}

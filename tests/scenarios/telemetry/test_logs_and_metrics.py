@@ -1,6 +1,7 @@
 """What the functions write for CloudWatch."""
 
 import time
+from datetime import datetime
 
 from bed import CLUSTER, GATE, events, wait
 
@@ -31,6 +32,30 @@ def test_a_log_line_names_the_instance_the_node_and_the_event(bed, lines):
     assert (line["instance"], line["node"]) == (node.instance.id, node.name)
     assert (line["event_id"], line["span"]["requestId"]) == (event["id"], invocation.id)
     assert line["level"] == "INFO"
+
+
+def test_responses_and_logs_name_pods_budgets_groups_and_deadlines_in_fields(bed, lines):
+    node, other = bed.node(), bed.node()
+    group = bed.target_group(node, other, delay=0)
+    pod = bed.pod(node, labels={"app": "db"})
+    budget = bed.budget({"app": "db"}, min_available=1)
+    warning = events.spot_warning(node)
+
+    bed.send(warning)
+
+    def logged(kind):
+        return wait(lambda: [line for line in lines() if line.get("kind") == kind])[0]
+
+    blocked = wait(lambda: bed.reports(node, "pod-blocked"))[0]
+    assert blocked["pods"] == [f"{pod.namespace}/{pod.name}"]
+    assert blocked["budgets"] == [f"{pod.namespace}/{budget}"]
+    lead = datetime.fromisoformat(blocked["deadline"]) - datetime.fromisoformat(warning["time"])
+    assert lead.total_seconds() == 120
+    assert bed.reports(node, "deregistered")[0]["target_groups"] == [group.arn]
+    line = logged("pod-blocked")
+    assert ([line["pods"]], [line["budgets"]]) == (blocked["pods"], blocked["budgets"])
+    assert line["deadline"] == blocked["deadline"]
+    assert logged("deregistered")["target_groups"] == group.arn
 
 
 def test_a_higher_log_level_drops_lines_but_no_metrics(bed, lines):

@@ -10,14 +10,14 @@ use usher_core::workflow::spared;
 use super::{Checked, Finding, Read, Verdict};
 use crate::session::Session;
 
-/// The instances that have the cluster's tag and can still run.
+/// Gives the instances that have the cluster's tag and can still run.
 pub async fn members(session: &Session) -> Read<Instance> {
     let cluster = &session.settings().cluster;
     let all = session.instances(InstanceFilter::Cluster(cluster)).await.map_err(|failure| failure.to_string())?;
     Ok(all.into_iter().filter(|instance| instance.belongs_to(cluster) && !instance.state.is_final()).collect())
 }
 
-/// The Nodes' instances, whatever their tags, in the order of their ids.
+/// Gives the Nodes' instances, whatever their tags, in the order of their ids.
 pub async fn machines(session: &Session, nodes: &Read<Node>) -> Read<Instance> {
     let ids: Vec<InstanceId> = nodes.as_ref()?.iter().filter_map(|node| node.instance.clone()).collect();
     let mut all = Vec::new();

@@ -16,7 +16,7 @@ use crate::session::Session;
 /// AWS ends a lifecycle action after this many heartbeat timeouts, whatever heartbeats it gets.
 const HEARTBEATS_LIMIT: u32 = 100;
 
-/// Those with the cluster's tag, or with an instance that has it. An empty group may grow at any time.
+/// Gives the groups that have the cluster's tag, or an instance that has it. An empty group may grow at any time.
 pub async fn ours(session: &Session, members: &Read<Instance>) -> Read<Group> {
     let used: BTreeSet<&str> = members.as_ref()?.iter().filter_map(Instance::group).collect();
     let all = all_pages(async |token| session.call(session.engine.aws.groups(&[], token)).await).await;

@@ -19,7 +19,7 @@ struct Finding {
 }
 
 enum Verdict {
-    /// With what holds if there are no findings.
+    /// The check has run. The text says what holds if there are no findings.
     Checked(String, Vec<Finding>),
     /// The settings leave nothing to check.
     NotNeeded(&'static str),
@@ -27,7 +27,7 @@ enum Verdict {
 
 /// The error says why the check could not run.
 type Checked = Result<Verdict, String>;
-/// Something that several checks need, or why it could not be read.
+/// This holds something that several checks need, or why it could not be read.
 type Read<T> = Result<Vec<T>, String>;
 
 #[derive(Serialize)]

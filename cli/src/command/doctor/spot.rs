@@ -16,7 +16,7 @@ use super::{Checked, Finding, Read, Verdict};
 use crate::session::Session;
 
 const LONGEST_GRACE: Duration = WARNING_LEAD.saturating_sub(DEADLINE_MARGIN);
-/// Lists in flight at once.
+/// So many lists are in flight at once.
 const WIDTH: usize = 8;
 
 pub async fn pods(session: &Session, nodes: &Read<Node>, machines: &Read<Instance>) -> Checked {

@@ -36,7 +36,7 @@ pub async fn refresh(Reader { env, calls, .. }: &Reader<'_>) {
         return;
     }
     let list = env.cluster.node_labels(names::INSTANCE_ID);
-    // After a failure too it lasts, empty: a server that is struggling is not asked again with each warning.
+    // After a failure the directory stays empty, so that a struggling server is not asked again with each warning.
     let mut state = State { expires: now + KEPT_FOR, ..State::default() };
     for (name, label) in calls.one(Service::Cluster, "list the Nodes' names", list).await.unwrap_or_default() {
         if let Ok(instance) = label.parse() {

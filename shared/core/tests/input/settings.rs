@@ -41,7 +41,7 @@ fn any_other_encoding_is_refused_with_the_advice_to_save_as_utf_8() {
 #[test]
 fn other_spellings_of_the_same_settings_make_no_difference() {
     for text in [
-        // As Terraform's jsonencode and CloudFormation write them.
+        // Terraform's jsonencode and CloudFormation write settings like these.
         r#"{"cluster":"prod","dry_run":"true","node_selector":null,"arrival":null,"fencing":{"enabled":null},
             "departure":{"timeout":"90","responses":{"rebalance":null}},"repair":{"max_at_once":"2"},
             "kubernetes":{"endpoint":""},"notifications":{"topic_arn":null}}"#,

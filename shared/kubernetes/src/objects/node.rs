@@ -117,13 +117,13 @@ pub struct LabelledObject {
 }
 
 impl LabelledObject {
-    /// The object's name, and its value of the label.
+    /// Gives the object's name, and its value of the label.
     pub fn value_of(mut self, key: &str) -> Option<(String, String)> {
         Some((self.metadata.name, self.metadata.labels.remove(key)?))
     }
 }
 
-/// A JSON merge patch. With the resource version in it, the API server refuses it if the Node has changed.
+/// Makes a JSON merge patch. With the resource version in it, the API server refuses it if the Node has changed.
 pub fn merge_patch(patch: &NodePatch) -> Value {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]

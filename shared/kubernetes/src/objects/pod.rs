@@ -10,7 +10,7 @@ use usher_core::model::{Pairs, Pod, PodOwner, Toleration};
 
 use super::{ApiTime, time};
 
-/// The value of the class `system-cluster-critical`.
+/// This is the priority of the class `system-cluster-critical`.
 const CRITICAL_PRIORITY: i32 = 2_000_000_000;
 const DEFAULT_GRACE: u64 = 30;
 

@@ -20,7 +20,7 @@ pub fn level() -> Level {
 }
 
 pub fn start() {
-    // Only our own lines: at fine levels the clients log requests, tokens and all.
+    // Only our own lines are logged, since at fine levels the clients log requests, tokens and all.
     let logger = tracing_subscriber::registry().with(Targets::new().with_target("usher_", level()));
     let format = tracing_subscriber::fmt::layer().with_target(false);
     if variable("AWS_LAMBDA_LOG_FORMAT").is_some_and(|name| name.eq_ignore_ascii_case("json")) {
@@ -30,7 +30,7 @@ pub fn start() {
     }
 }
 
-/// Standard output, for a log in text form. Each write is one entry, which stays one line whatever it quotes.
+/// Writes a text log to standard output. Each write is one entry, which stays one line whatever it quotes.
 struct OneLine;
 
 impl Write for OneLine {

@@ -10,7 +10,7 @@ use usher_core::report::{Kind, Metric, Report};
 use usher_core::settings::Settings;
 
 const NAMESPACE: &str = "node-usher";
-/// The format's limit for one metric in one line.
+/// The format allows so many values of one metric in one line.
 const VALUES_LIMIT: usize = 100;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

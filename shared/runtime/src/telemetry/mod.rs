@@ -17,7 +17,7 @@ use usher_core::report::Report;
 use crate::engine::Engine;
 
 const TIME_LIMIT: Duration = seconds(2);
-/// Events in flight at once.
+/// So many Events are in flight at once.
 const WIDTH: usize = 8;
 
 /// Sends the news to the Nodes' Events and to the topic. It runs only once the follow-up is queued.

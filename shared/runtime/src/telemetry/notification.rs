@@ -6,7 +6,7 @@ use usher_core::report::{Kind, Level, Report};
 /// With the length of a line, that stays within the form's 8,000 characters.
 const LINES_LIMIT: usize = 15;
 
-/// The subject and the body, if any of the news is for people.
+/// Gives the subject and the body, if any of the news is for people.
 pub fn render(cluster: &str, news: &[&Report]) -> Option<(String, String)> {
     let is_notable = |report: &&&Report| {
         report.level == Level::Warning

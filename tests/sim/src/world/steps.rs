@@ -167,7 +167,7 @@ impl Machine {
         let past = &mut self.past;
         let mut add = |key: &str| {
             if node.taints.iter().all(|taint| taint.key != key) {
-                // Only the autoscaler's keeps pods off.
+                // Only the autoscaler's taint keeps pods off.
                 let effect = if key == AUTOSCALER { Effect::NoSchedule } else { Effect::PreferNoSchedule };
                 node.taints.push(Taint::new(key, "foreign", effect));
                 past.foreign_taints.push(Taint::new(key, "foreign", effect));
