@@ -1,4 +1,5 @@
 //! The histories must really reach what changes under load, or their passing would say nothing about it.
+#![cfg(test)]
 
 use usher_sim::Simulation;
 use usher_sim::history::{Faults, History, Load, MACHINES, Step};

@@ -145,6 +145,7 @@ fn a_restore_calls_off_what_came_before_it() {
     let restore = |cause| scene("").told(cause).then().at(10).told(Cause::Restore);
     let restored = || restore(spot_warning(120)).then().without_notices();
     let label = "set label node-restriction.kubernetes.io/node-usher-restored=1800000009";
+    let void = Warning { deadline: Some(time(120)), ..Warning::new(time(9), Response::Drain) };
     let forgets = "remove label node-restriction.kubernetes.io/node-usher-restored.";
     check(&[
         (
@@ -167,12 +168,7 @@ fn a_restore_calls_off_what_came_before_it() {
         ("also once it is recorded", restored().told(spot_warning(130)).then().without_notices(), "cause spot"),
         (
             "a void warning on record goes",
-            restored().record(|it| {
-                _ = it.departure.causes.insert(
-                    Reason::SpotInterruption,
-                    Warning { deadline: Some(time(120)), ..Warning::new(time(9), Response::Drain) },
-                )
-            }),
+            restored().record(|it| _ = it.departure.causes.insert(Reason::SpotInterruption, void)),
             "no cause",
         ),
         (

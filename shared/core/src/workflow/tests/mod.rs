@@ -1,4 +1,5 @@
 //! The planners' table tests. A row names a rule, sets a [`scene::Scene`], and lists what the plan must say.
+#![expect(clippy::large_stack_arrays, reason = "a table of scenes fits a test's stack many times")]
 
 mod objects;
 mod scene;
