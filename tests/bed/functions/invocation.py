@@ -3,7 +3,7 @@
 import json
 import threading
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bed.names import Json
@@ -16,6 +16,8 @@ class Report:
     kind: str
     level: str
     message: str
+    # The whole report, with its typed fields.
+    fields: dict[str, Any] = field(compare=False, repr=False)
 
 
 class Invocation:
@@ -71,6 +73,6 @@ class Invocation:
     @property
     def reports(self) -> list[Report]:
         return [
-            Report(r.get("instance"), r.get("node"), r["kind"], r["level"], r["message"])
+            Report(r.get("instance"), r.get("node"), r["kind"], r["level"], r["message"], r)
             for r in self.response.get("reports", [])
         ]

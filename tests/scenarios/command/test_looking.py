@@ -47,7 +47,7 @@ def test_status_shows_the_deadline_that_the_functions_go_by(bed, usher_json):
     # The window is hours away, and the drain times out long before it.
     node.instance.schedule(starts_in=5 * 3600)
     bed.sweep()
-    blocked = wait(lambda: bed.reports(node, "pod-blocked"))[0]
+    blocked = wait(lambda: bed.reports(node, "pod-blocked"))[0].fields
 
     [row] = usher_json("status", code=1)["nodes"]
 

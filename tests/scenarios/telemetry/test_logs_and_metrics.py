@@ -46,12 +46,12 @@ def test_responses_and_logs_name_pods_budgets_groups_and_deadlines_in_fields(bed
     def logged(kind):
         return wait(lambda: [line for line in lines() if line.get("kind") == kind])[0]
 
-    blocked = wait(lambda: bed.reports(node, "pod-blocked"))[0]
+    blocked = wait(lambda: bed.reports(node, "pod-blocked"))[0].fields
     assert blocked["pods"] == [f"{pod.namespace}/{pod.name}"]
     assert blocked["budgets"] == [f"{pod.namespace}/{budget}"]
     lead = datetime.fromisoformat(blocked["deadline"]) - datetime.fromisoformat(warning["time"])
     assert lead.total_seconds() == 120
-    assert bed.reports(node, "deregistered")[0]["target_groups"] == [group.arn]
+    assert bed.reports(node, "deregistered")[0].fields["target_groups"] == [group.arn]
     line = logged("pod-blocked")
     assert ([line["pods"]], [line["budgets"]]) == (blocked["pods"], blocked["budgets"])
     assert line["deadline"] == blocked["deadline"]

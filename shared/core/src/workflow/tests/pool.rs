@@ -70,7 +70,7 @@ fn the_declaration_is_the_truth_where_no_other_writer_is() {
 fn a_groups_tags_declare_taints_and_a_fault_in_them_removes_none() {
     let tag = |scene: Scene, key: &str, text: &str| {
         scene.with(|it| {
-            it.group_tags = pairs(&[(&format!("k8s.io/cluster-autoscaler/node-template/taint/{key}"), text)])
+            it.group_tags = pairs(&[(&format!("k8s.io/cluster-autoscaler/node-template/taint/{key}"), text)]);
         })
     };
     let grouped = || {
