@@ -60,7 +60,8 @@ def _power_off(bed: Bed, runs: int, passing: str, end: str, is_ready: bool) -> l
     for _ in range(runs + 1):
         node = bed.node()
         node.label({INSTANCE_LABEL: node.instance.id})
-        trials.append(Trial(node, bed.stateful_set(node, volumes=[bed.volume()]), end))
+        workload = bed.stateful_set(node, volumes=[bed.volume()], grace=600)
+        trials.append(Trial(node, workload, end))
     for trial in trials:
         trial.node.cordon()
     # In a cluster that is mostly not Ready, the node controller holds back its evictions.
@@ -77,6 +78,8 @@ def _power_off(bed: Bed, runs: int, passing: str, end: str, is_ready: bool) -> l
 
 def _enter_later(bed: Bed, node: Node, state: str, delay: float, is_announced: bool) -> None:
     def enter() -> None:
+        # A kubelet that lived through the shutdown would let an ordinary drain move the pod.
+        node.sicken()
         node.instance.enter(state)
         event = events.state_change(node, state)
         if is_announced:
