@@ -81,6 +81,7 @@ fn a_notice_counts_only_for_the_run_that_it_is_about() {
         ("and ends when it runs", recorded("", Cause::Shutdown).at(50).launched(40), "no cause"),
         ("a warning may be a little wrong", recorded("", spot_warning(120)).at(420), "cause spot-interruption"),
         ("but an instance that outlives it is staying", recorded("", spot_warning(120)).at(421), "no cause; uncordon"),
+        ("so is one that outlives a shutdown's event", recorded("", Cause::Shutdown).at(301), "no cause"),
         ("a drain by hand has no such end", recorded("", Cause::Drain).at(9000), "cause manual"),
         ("avoidance lasts for `avoid_for`", recorded("", Cause::Rebalance).at(1799), "cause rebalance since 0"),
         ("and then lapses", recorded("", Cause::Rebalance).at(1800), "remove taint; unmarked"),

@@ -3,8 +3,8 @@
 use super::objects::*;
 use super::scene::{Scene, draining, scene};
 use super::table::check;
-use crate::model::Budget;
 use crate::model::selector::Selector;
+use crate::model::{Budget, Hook};
 use crate::plan::{Role, Tried, Unwritable};
 use crate::ports::Refusal;
 use crate::stored::Entry;
@@ -172,6 +172,7 @@ fn some_causes_leave_pods_alone() {
     let taken = |cause| {
         scene("").taint("ToBeDeletedByClusterAutoscaler:NoSchedule").told(cause).then().targets([]).pods([pod("web")])
     };
+    let warm = Cause::TerminateHook { hook: Hook { warm: true, ..hook("usher-out") } };
     let protected = |until| pod("job").with(|it| it.protected_until = Some(time(until)));
     let maintained = |window, pod| {
         scene("").role(Role::Sweep).with(|it| it.maintenance = Some(time(window))).then().targets([]).pods([pod])
@@ -194,6 +195,11 @@ fn some_causes_leave_pods_alone() {
         ("and only that", maintained(9000, pod("job")).at(450), "evict; drain-stuck"),
         ("until its protection ends", maintained(9000, protected(60)), "no evict; look in 60s"),
         ("it has ended", maintained(9000, protected(60)).at(60), "evict"),
+        (
+            "a hook into a warm pool may be followed by a start",
+            draining("", warm).pods([pod("web")]).ec2_failing(),
+            "no evict",
+        ),
         ("the window is near", maintained(3600, protected(99_999)), "evict"),
         ("other causes spare no pod", draining("", Cause::Drain).pods([protected(99_999)]), "evict"),
         (

@@ -61,6 +61,11 @@ fn the_declaration_is_the_truth_where_no_other_writer_is() {
         ),
         ("Cluster API manages it", of_cluster_api(member(GPU)), "taint-conflict: Cluster API; no add taint"),
         ("it has taken ours over", of_cluster_api(member(GPU).then()).label("pool", "web"), "no remove taint"),
+        (
+            "it manages only others",
+            member(GPU).annotation(names::CLUSTER_API_TAINTS, "a:NoSchedule"),
+            "add taint; no taint-conflict",
+        ),
         ("two pools disagree", in_two().label("b", "c"), "taint-conflict: its pools disagree; no add taint"),
         ("which leaves what we had set", in_two().then().label("b", "c"), "no remove taint"),
     ]);

@@ -65,6 +65,17 @@ fn a_repair_begins_for_a_node_that_stays_sick_or_on_request() {
             "sick-node: it is not repaired: it is departing",
         ),
         ("a hook has just taken it", sick().told(terminate_hook()), "sick-node: it is not repaired: it is departing"),
+        (
+            "its hook is on record",
+            sick()
+                .at(-1)
+                .told(terminate_hook())
+                .with(|it| it.admission = Admission::Granted)
+                .then()
+                .without_notices()
+                .at(0),
+            waits,
+        ),
         ("another tool drains it", sick().taint("ToBeDeletedByClusterAutoscaler:NoSchedule"), waits),
         ("a drain by hand is no obstacle", sick().at(-1).told(Cause::Drain).then().at(0), "ask EC2 to Stop"),
         (
@@ -112,6 +123,11 @@ fn a_stop_is_asked_for_again_and_at_last_forced() {
             "no repair-failed",
         ),
         ("a slow patch has recorded the call", sick().tried(&Tried::Recorded), "ask EC2 to Stop"),
+        (
+            "which is not made on an old read",
+            asked().at(40).tried(&Tried::Recorded).with(|it| it.pass_age = 30),
+            "no ask",
+        ),
         ("EC2 refuses", failing(sick(), Fault::Denied), "repair-failed: the repair ends: EC2 refused Stop; no cordon"),
         ("there is still time", asked().state(Stopping).at(719), "no repair-failed"),
         ("it never stops", asked().at(720), "repair-failed: the repair waited 12m in vain; no ask; uncordon"),
