@@ -164,7 +164,8 @@ impl Invocation<'_, '_> {
         let due = self.pending.next_due().unwrap_or_default().max(self.env.clock.now());
         let mut pass = Pass::new(self.env, self.writes, Role::FollowUp);
         pass.reader.facts.tried = std::mem::take(&mut self.tried);
-        let cases = pass.serve(self.pending.take_due(due)).await;
+        // The queue does not have what these notices carry. Without a queue, there is no safer place to wait for.
+        let cases = pass.serve(self.pending.take_due(due), self.outbox.is_none()).await;
         requeue::conclude(pass, cases, false)
     }
 }

@@ -83,7 +83,7 @@ async fn first_pass<'a>(env: Env<'a>, slow: &Rc<SlowWrites<'a>>, start: Start) -
     };
     let is_warning_event = role == Role::Event && rest.is_none() && work.has_interruption();
     let mut pass = Pass::new(env, slow, role);
-    let cases = pass.serve(work).await;
+    let cases = pass.serve(work, true).await;
     if is_warning_event {
         directory::refresh(&pass.reader).await;
     }

@@ -11,7 +11,7 @@ use crate::plan::{POLL, Place, Role, Subject, Unwritable};
 use crate::report::{Kind, Report};
 use crate::settings::Settings;
 use crate::stored::is_default;
-use crate::stored::notice::{Cause, Notice};
+use crate::stored::notice::{Cause, EXPIRY_MARGIN, Notice};
 
 /// Delays are rounded down to one of these, so that notices share messages.
 const DELAYS: [u64; 6] = [1, 2, 3, 5, 10, 30];
@@ -109,6 +109,13 @@ fn delay(pass: &Pass, Case { subject, plan, is_settled, .. }: &Case, now: Time) 
 /// Gives the notices that go on, with what this pass has learnt. Those that have expired are reported.
 fn survivors(case: &mut Case, now: Time, settings: &Settings) -> Vec<Notice> {
     let Case { subject, plan, reports, .. } = case;
+    // Targets that are known only from a notice must not expire with it, however short-lived it was.
+    let drain = subject.carried.as_ref().and_then(|record| record.departure.drain.as_ref());
+    if let Some(drain) = drain.filter(|drain| drain.targets.entries.iter().any(|entry| !entry.foreign))
+        && let Some(keeper) = plan.notices.iter_mut().max_by_key(|notice| notice.expires)
+    {
+        keeper.expires = keeper.expires.max(drain.marked + settings.departure.timeout.0 + EXPIRY_MARGIN);
+    }
     let (mut alive, expired): (Vec<_>, Vec<_>) = plan.notices.drain(..).partition(|notice| now < notice.expires);
     for notice in expired.iter().filter(|notice| !notice.is_routine()) {
         let message = format!("the notice of {} has expired unfinished, and is left to the sweep", notice.at);

@@ -43,9 +43,13 @@ impl<'a> Pass<'a> {
         Self { role, load: Load::Normal, reader, live, has_had_lease: false, outcome: Outcome::default() }
     }
 
-    pub async fn serve(&mut self, mut work: Message) -> Vec<Case> {
+    /// `is_durable` says that the work would be served again if this invocation were lost.
+    pub async fn serve(&mut self, mut work: Message, is_durable: bool) -> Vec<Case> {
         work.notices.extend(locate::moved_addresses(&mut self.reader, work.address_changes, &mut self.outcome).await);
-        let subjects = requeue::by_instance(work.notices);
+        let mut subjects = requeue::by_instance(work.notices);
+        for subject in subjects.iter_mut().filter(|_| !is_durable) {
+            subject.received = None;
+        }
         self.load = Load::of(self.role, subjects.len());
         let subjects = locate::nodes(&mut self.reader, subjects, self.role, self.load).await;
         self.run(subjects).await

@@ -1,0 +1,56 @@
+//! Histories in which a target was deregistered while the only note of it was one that could be lost.
+#![cfg(test)]
+
+use usher_sim::Simulation;
+use usher_sim::history::{Faults, Features, History, Load, Step};
+
+#[test]
+fn a_target_comes_back_although_only_a_notice_of_the_sweep_knew_of_it() {
+    let history = History {
+        dice: 17_966_039_924_578_514_306,
+        features: Features { no_fencing: true, warnings_are_queued: true, ..Features::default() },
+        faults: Faults {
+            events_dropped: 26,
+            events_disturbed: 54,
+            calls_failed: 29,
+            calls_slow: 0,
+            reads_stale: 28,
+            passes_killed: 9,
+            races: 22,
+            writes_delayed: 51,
+        },
+        load: Load::default(),
+        running: 4,
+        pool_size: 1,
+        steps: vec![
+            (22, 1, Step::Stop { hibernate: false }),
+            (0, 4, Step::SpotWarning { terminates: false }),
+            (28, 0, Step::Storm),
+            (35, 1, Step::LoseAddress),
+            (40, 2, Step::Terminate),
+        ],
+    };
+    Simulation::new(&history).finish().unwrap();
+}
+
+#[test]
+fn a_target_comes_back_although_the_invocation_that_found_it_was_lost() {
+    let history = History {
+        dice: 12_857_269_828_356_879_841,
+        faults: Faults {
+            events_dropped: 44,
+            events_disturbed: 11,
+            calls_failed: 47,
+            reads_stale: 10,
+            passes_killed: 21,
+            races: 12,
+            ..Faults::default()
+        },
+        load: Load { extra_machines: 15, concurrency: Some(2), ..Load::default() },
+        running: 2,
+        pool_size: 2,
+        steps: vec![(0, 0, Step::Start), (52, 0, Step::Storm)],
+        ..History::default()
+    };
+    Simulation::new(&history).finish().unwrap();
+}
