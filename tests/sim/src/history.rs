@@ -172,6 +172,8 @@ fn loads() -> impl Strategy<Value = (Load, Option<(u64, Step)>)> {
     let extras = weighted(0.06, (10..=24_usize, leaving, weighted(0.6, 1..=3_usize)));
     (extras, weighted(0.3, 1..=4_usize), weighted(0.2, 3..=20_u32)).prop_map(|(extras, page_size, rate_limit)| {
         let (extra_machines, concurrency) = extras.map_or((0, None), |(count, _, concurrency)| (count, concurrency));
+        // Pages grow with the cluster, since no real list has more pages than AWS allows calls in a burst.
+        let page_size = page_size.map(|size| size + extra_machines / 3);
         (Load { extra_machines, page_size, rate_limit, concurrency }, extras.map(|(_, leaving, _)| leaving))
     })
 }
