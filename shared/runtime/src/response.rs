@@ -43,11 +43,11 @@ impl Response {
         self.reports.retain(|old| !is_wait(old) || reports.iter().all(|new| new.instance != old.instance));
         let names =
             |Report { details, .. }: &Report| details.pods.len() + details.budgets.len() + details.target_groups.len();
-        let mut named: usize = self.reports.iter().map(names).sum();
+        let mut total: usize = self.reports.iter().map(names).sum();
         for new in reports {
-            let has_room = self.reports.len() < REPORTS_LIMIT && named + names(new) <= NAMES_LIMIT;
+            let has_room = self.reports.len() < REPORTS_LIMIT && total + names(new) <= NAMES_LIMIT;
             if has_room && !self.reports.iter().any(|old| old.says_the_same(new)) {
-                named += names(new);
+                total += names(new);
                 self.reports.push(new.clone());
             }
         }
