@@ -10,10 +10,13 @@ use super::Env;
 use super::calls::{Calls, Service, all_pages, together};
 use crate::model::selector::Selector;
 use crate::model::time::Time;
-use crate::model::{Address, InstanceId, Node};
+use crate::model::{Address, InstanceId, Node, Pairs};
 use crate::plan::{Fact, Facts, Need, Role, Subject, load};
 use crate::ports::{Answer, Fault, Freshness, InstanceFilter};
 use crate::workflow::limits::Slots;
+
+/// ELB gives the tags of at most so many target groups in one call.
+pub const TAGS_AT_ONCE: usize = 20;
 
 /// The part of a pass that reads, with all that it has read.
 pub struct Reader<'a> {
@@ -70,15 +73,37 @@ impl<'e> Reader<'e> {
         all_pages(async |token| self.calls.one(Service::Cluster, what, page(token)).await).await
     }
 
+    /// Reads the tags of at most [`TAGS_AT_ONCE`] target groups, and gives an answer for each. One that has been deleted
+    /// has `None`. Throttling is waited out until `until`.
+    pub async fn target_group_tags(&self, groups: &[String], until: Time) -> Vec<(String, Answer<Option<Pairs>>)> {
+        let (mut answers, mut parts) = (Vec::new(), vec![groups]);
+        while let Some(part) = parts.pop() {
+            let call = async || self.env.cloud.target_group_tags(part).await;
+            let answer = match self.calls.paced(Service::Balancers, "read target groups' tags", until, call).await {
+                // One deleted group or malformed ARN fails the call for all, so the call is halved until it is alone.
+                Err(error) if part.len() > 1 && matches!(error.fault, Fault::Missing | Fault::Rejected) => {
+                    parts.extend(part.chunks(part.len().div_ceil(2)));
+                    continue;
+                }
+                Err(error) if error.fault == Fault::Missing => Ok(BTreeMap::new()),
+                answer => answer,
+            };
+            let tags_of = |group| answer.as_ref().map(|found| found.get(group).cloned()).map_err(Clone::clone);
+            answers.extend(part.iter().map(|group| (group.clone(), tags_of(group))));
+        }
+        answers
+    }
+
     pub async fn read(&mut self, needs: BTreeSet<Need>) {
         let (mut instances, mut checks, mut lifecycles, mut groups) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let mut singles = Vec::new();
+        let (mut target_groups, mut singles) = (Vec::new(), Vec::new());
         for need in needs {
             match need {
                 Need::Instance(id) => instances.push(id),
                 Need::StatusChecks(id) => checks.push(id),
                 Need::Lifecycle(id) => lifecycles.push(id),
                 Need::Group(name) => groups.push(name),
+                Need::TargetGroupTags(group) => target_groups.push(group),
                 Need::Admission(limit, id) => {
                     self.facts.admissions.insert((limit, id), Fact::Known(self.slots.take(limit)));
                 }
@@ -89,6 +114,7 @@ impl<'e> Reader<'e> {
             .chain(checks.chunks(100).map(|ids| self.read_status_checks(ids)))
             .chain(lifecycles.chunks(50).map(|ids| self.read_lifecycles(ids)))
             .chain(groups.chunks(50).map(|names| self.read_groups(names)))
+            .chain(target_groups.chunks(TAGS_AT_ONCE).map(|groups| self.read_target_group_tags(groups)))
             .chain(singles.iter().filter_map(|need| self.read_from_aws(need).or_else(|| self.read_from_cluster(need))));
         for learn in together(reads).await {
             learn(&mut self.facts);
@@ -131,6 +157,12 @@ impl<'e> Reader<'e> {
         })
     }
 
+    fn read_target_group_tags<'a>(&'a self, groups: &'a [String]) -> Read<'a> {
+        reading(self.target_group_tags(groups, self.began), |facts, answers| {
+            facts.target_group_tags.extend(answers.into_iter().map(|(group, answer)| (group, answer.into())));
+        })
+    }
+
     fn read_from_aws<'a>(&'a self, need: &'a Need) -> Option<Read<'a>> {
         let (calls, cloud) = (&self.calls, self.env.cloud);
         Some(match need {
@@ -153,15 +185,6 @@ impl<'e> Reader<'e> {
                 let key = group.clone();
                 reading(calls.one(Service::Scaling, "describe lifecycle hooks", cloud.hooks(group)), |facts, answer| {
                     facts.hooks.insert(key, answer.into());
-                })
-            }
-            // Groups are asked about one at a time, since a group that has been deleted fails the whole call.
-            Need::TargetGroupTags(group) => {
-                let (key, call) = (group.clone(), cloud.target_group_tags(std::slice::from_ref(group)));
-                reading(calls.one(Service::Balancers, "read a target group's tags", call), |facts, answer| {
-                    let answer = answer
-                        .or_else(|error| if error.fault == Fault::Missing { Ok(BTreeMap::new()) } else { Err(error) });
-                    file(&mut facts.target_group_tags, vec![key], answer);
                 })
             }
             _ => return None,

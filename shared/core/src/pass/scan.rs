@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use super::calls::{Service, all_pages};
-use super::read::Reader;
+use super::read::{Reader, TAGS_AT_ONCE};
 use crate::model::time::Time;
 use crate::model::{TargetHealth, has_all};
 use crate::ports::{Answer, Fault};
 
 /// Lists the groups that hold instances, and have the tags that the settings ask for.
-pub async fn groups(Reader { env, calls, .. }: &Reader<'_>, until: Time) -> Answer<Vec<String>> {
+pub async fn groups(reader: &Reader<'_>, until: Time) -> Answer<Vec<String>> {
+    let Reader { env, calls, .. } = reader;
     let page = async |token: Option<String>| {
         let read = async || env.cloud.target_groups(token.clone()).await;
         calls.paced(Service::Balancers, "list target groups", until, read).await
@@ -17,10 +18,9 @@ pub async fn groups(Reader { env, calls, .. }: &Reader<'_>, until: Time) -> Answ
     let (mut groups, wanted, known) = (all_pages(page).await?, &env.settings.load_balancers.tags, &env.memory.tags);
     if !wanted.is_empty() {
         let unknown: Vec<String> = groups.iter().filter(|group| known.read(group, |_| ()).is_none()).cloned().collect();
-        for some in unknown.chunks(20) {
-            let read = async || env.cloud.target_group_tags(some).await;
-            for (group, tags) in calls.paced(Service::Balancers, "read target groups' tags", until, read).await? {
-                known.write(&group, env.clock.now(), tags);
+        for some in unknown.chunks(TAGS_AT_ONCE) {
+            for (group, tags) in reader.target_group_tags(some, until).await {
+                known.write(&group, env.clock.now(), tags?.unwrap_or_default());
             }
         }
         groups.retain(|group| known.read(group, |tags| has_all(tags, wanted)) == Some(true));
