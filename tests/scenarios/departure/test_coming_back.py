@@ -48,6 +48,18 @@ def test_a_stopped_instance_gets_its_targets_back_and_only_our_marks_go(bed):
     assert not (has_record(marked))
 
 
+def test_an_exclusion_label_that_says_false_is_true_while_the_node_is_away(bed):
+    node = bed.node(labels={EXCLUDED: "false"})
+    bed.target_group(node, bed.node(), delay=0)
+
+    interrupt(bed, node)
+    assert node.labels[EXCLUDED] == "true"
+    bed.send(events.launch(node))
+    bed.settle()
+
+    assert (node.cordoned, node.labels[EXCLUDED]) == (False, "false")
+
+
 def test_only_what_we_took_from_the_clusters_groups_is_registered_again(bed, reported):
     node, other = bed.node(), bed.node()
     ours = bed.target_group(node, other, delay=0)

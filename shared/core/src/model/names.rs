@@ -25,6 +25,12 @@ pub const RESTORED_WINDOW: &str = "node-restriction.kubernetes.io/node-usher-res
 pub const HIBERNATION: &str = "node-restriction.kubernetes.io/node-usher-hibernation";
 pub const EXCLUDE_FROM_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
+/// Whether a value of [`EXCLUDE_FROM_BALANCERS`] keeps a Node out. The cloud controller reads it as Go reads a boolean,
+/// and takes whatever is not one for true.
+pub fn excludes(value: &str) -> bool {
+    !["false", "False", "FALSE", "f", "F", "0"].contains(&value)
+}
+
 /// This finalizer keeps the Node of a terminated instance until its volumes are detached.
 pub const FINALIZER: &str = "node-usher/volumes";
 

@@ -103,23 +103,28 @@ impl<'a> Draft<'a> {
     }
 
     /// Makes `wanted` the holder's marks. One that is there already, and not ours, is neither taken over nor removed.
+    /// An exclusion label that says `false` excludes nothing, so it is replaced for as long as the mark is held.
     pub fn keep(&mut self, holder: Holder, wanted: &[Mark]) {
         let mut marks = std::mem::take(&mut self.record.marks);
         for holding in marks.iter_mut().filter(|holding| !wanted.contains(&holding.mark)) {
             if holding.holders.remove(&holder) && holding.holders.is_empty() {
-                self.put(&holding.mark, false);
+                self.take_off(holding);
             }
         }
         marks.retain(|holding| !holding.holders.is_empty());
         for mark in wanted {
-            let is_absent = self.occupant(mark).is_none();
+            let is_idle = |value: &&str| *mark == Mark::Exclusion && !names::excludes(value);
+            let replaced = self.label(names::EXCLUDE_FROM_BALANCERS).filter(is_idle).map(str::to_owned);
+            let is_absent = self.occupant(mark).is_none() || replaced.is_some();
             match marks.iter_mut().find(|holding| holding.mark == *mark) {
                 Some(holding) => _ = holding.holders.insert(holder),
-                None if is_absent => marks.push(Holding { mark: mark.clone(), holders: BTreeSet::from([holder]) }),
+                None if is_absent => {
+                    marks.push(Holding { mark: mark.clone(), holders: BTreeSet::from([holder]), replaced })
+                }
                 None => {}
             }
             if is_absent {
-                self.put(mark, true);
+                self.put(mark);
             }
         }
         self.record.marks = marks;
@@ -134,11 +139,20 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn put(&mut self, mark: &Mark, present: bool) {
+    fn put(&mut self, mark: &Mark) {
         match mark {
-            Mark::Cordon => self.cordoned = present,
-            Mark::Exclusion => self.set_label(names::EXCLUDE_FROM_BALANCERS, present.then_some("true")),
-            Mark::Taint { key, value, effect } if present => self.add_taint(Taint::new(key, value, *effect)),
+            Mark::Cordon => self.cordoned = true,
+            Mark::Exclusion => self.set_label(names::EXCLUDE_FROM_BALANCERS, Some("true")),
+            Mark::Taint { key, value, effect } => self.add_taint(Taint::new(key, value, *effect)),
+        }
+    }
+
+    fn take_off(&mut self, Holding { mark, replaced, .. }: &Holding) {
+        // A forged record could hold any other text, and an invalid label would make every patch fail.
+        let replaced = replaced.as_deref().filter(|value| !names::excludes(value));
+        match mark {
+            Mark::Cordon => self.cordoned = false,
+            Mark::Exclusion => self.set_label(names::EXCLUDE_FROM_BALANCERS, replaced),
             Mark::Taint { key, effect, .. } => self.taints.retain(|taint| !taint.is(key, *effect)),
         }
     }

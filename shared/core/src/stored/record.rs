@@ -69,6 +69,9 @@ pub enum Holder {
 pub struct Holding {
     pub mark: Mark,
     pub holders: BTreeSet<Holder>,
+    /// The value, such as `false`, that the exclusion label had before. It is put back when the mark goes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaced: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -16,7 +16,8 @@ fn value(text: &str) -> Value {
 
 #[test]
 fn a_record_of_format_1_opens_whole() {
-    for sample in [RECORD_1, include_str!("stored/record-1-finalizer.json")] {
+    let later = [include_str!("stored/record-1-finalizer.json"), include_str!("stored/record-1-replaced-label.json")];
+    for sample in later.into_iter().chain([RECORD_1]) {
         assert_eq!(value(&Record::decode(sample).unwrap().encode().unwrap()), value(sample));
     }
 }

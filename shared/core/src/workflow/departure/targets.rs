@@ -47,8 +47,8 @@ pub fn allow_deregistration(view: &View, plan: &mut Plan, drain: &mut Drain, tim
 
 /// A load balancer controller would register the instance again while its Node lacks the label.
 pub fn awaits_label(subject: &Subject, drain: &Drain) -> bool {
-    let is_labelled = subject.node().is_some_and(|node| node.labels.contains_key(names::EXCLUDE_FROM_BALANCERS));
-    subject.awaits_patch() && drain.may_deregister && !is_labelled
+    let label = subject.node().and_then(|node| node.labels.get(names::EXCLUDE_FROM_BALANCERS));
+    subject.awaits_patch() && drain.may_deregister && !label.is_some_and(|value| names::excludes(value))
 }
 
 /// Whether this pass has yet to come to the load-balancer step, which has work to do for the instance.

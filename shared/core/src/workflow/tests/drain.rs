@@ -66,6 +66,31 @@ fn the_instance_leaves_its_groups_unless_it_is_the_last_healthy_target() {
 }
 
 #[test]
+fn an_exclusion_label_that_excludes_nothing_is_replaced_and_put_back() {
+    let labelled = |scene: Scene, value| scene.label(names::EXCLUDE_FROM_BALANCERS, value);
+    let warned = |value| labelled(scene(""), value).told(spot_warning(120));
+    let restored = |scene: Scene| scene.then().at(10).told(Cause::Restore);
+    let put_back = "set label node.kubernetes.io/exclude-from-external-load-balancers=false";
+    let untouched = "no set label node.kubernetes.io/exclude; no remove label node.kubernetes.io/exclude";
+    let forged = warned("false").then().record(|it| it.marks.last_mut().unwrap().replaced = Some("?".to_owned()));
+    check(&[
+        ("it says false", warned("false"), "set label node.kubernetes.io/exclude-from-external-load-balancers=true"),
+        ("it says so in another way", warned("0"), "excluded"),
+        ("it is empty, as kubeadm sets it", warned(""), "cordon; no excluded"),
+        ("it is set to false in mid-drain", labelled(warned("0").then(), "false"), EXCLUDE),
+        (
+            "the targets wait for it",
+            warned("false").with(|it| it.subject.unwritable = Some(Unwritable::Slow)),
+            "waiting: waiting for the Node's label",
+        ),
+        ("the old value comes back", restored(warned("false")), put_back),
+        ("or the latest one", restored(labelled(warned("0").then(), "false")), put_back),
+        ("one that excluded is left alone", restored(warned("")), untouched),
+        ("a forged value is dropped", restored(forged), "remove label node.kubernetes.io/exclude"),
+    ]);
+}
+
+#[test]
 fn a_node_is_drained_when_a_late_enough_list_shows_no_pod_and_no_volume() {
     let empty = || draining("", spot_warning(120));
     let staying = || pod("agent").of_daemon_set("logs").claiming("data");
