@@ -86,8 +86,14 @@ impl Targets {
         self.is_searched && self.remaining().next().is_none()
     }
 
+    /// Gives the targets that are still registered, and the last healthy ones of their groups.
     pub fn last_healthy(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.last)
+        self.registered().filter(|entry| entry.last)
+    }
+
+    /// Whether a group has no healthy target but this instance, or has had none since this instance was taken out.
+    pub fn is_last_anywhere(&self) -> bool {
+        self.entries.iter().any(|entry| entry.last)
     }
 
     pub fn in_group(&mut self, group: &str) -> impl Iterator<Item = &mut Entry> {

@@ -94,7 +94,7 @@ fn policy<'a>(view: &View, departure: &Departure, drain: &'a Drain, timing: &'a 
     let has_windows = !is_scheduled || view.maintenance_windows().is_some();
     let awaits_balancers = targets::is_about_to_deregister(view, drain) && !view.subject.writes.evictions_are_slow;
     // Replacements for a group's last healthy target cannot start until its pods are evicted.
-    let is_last = drain.targets.last_healthy().next().is_some() && (timing.deadline.is_some() || !drain.may_deregister);
+    let is_last = drain.targets.is_last_anywhere();
     Policy {
         drain,
         timing,

@@ -220,7 +220,7 @@ fn observe(targets: &mut Targets, group: &str, seen: &[(Option<u16>, Health)], o
         targets.searched.insert(Targets::digest(group));
     }
     for entry in targets.in_group(group).filter(|entry| seen.iter().all(|(port, _)| *port != entry.port)) {
-        entry.last &= entry.state != TargetState::Registered;
+        entry.last &= !others_are_healthy;
         entry.state = TargetState::Gone;
     }
     for &(port, health) in seen {
@@ -233,6 +233,8 @@ fn observe(targets: &mut Targets, group: &str, seen: &[(Option<u16>, Health)], o
                 (entry.state, entry.foreign) = (TargetState::Registered, false);
                 entry.last = health == Health::Healthy && !others_are_healthy;
             } else if matches!(entry.state, TargetState::Registered | TargetState::Gone) {
+                // Someone else has deregistered it. Unless we saw its health before, it may have been serving.
+                entry.last = (entry.last || entry.state == TargetState::Gone) && !others_are_healthy;
                 // Since when it drains is unknown, so it is watched from now on.
                 entry.state = TargetState::DrainingUntil(now);
             }

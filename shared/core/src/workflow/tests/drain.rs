@@ -45,6 +45,12 @@ fn the_instance_leaves_its_groups_unless_it_is_the_last_healthy_target() {
             "excluded; waiting: waiting for its targets to be deregistered; waiting names web",
         ),
         ("none is", last(), "no excluded; no deregister; last-target names web; evict shop/web"),
+        (
+            "a controller has dropped it already",
+            hooked("").targets([Entry { last: true, ..entry(WEB, DrainingUntil(time(300))) }]),
+            "excluded; no last-target; evict shop/web",
+        ),
+        ("it dropped one of several", hooked("").targets([entry(WEB, DrainingUntil(time(300)))]), "excluded; no evict"),
         ("its pods are gone", last().pods([pod("cni").of_daemon_set("cni")]), "excluded; no last-target"),
         ("the hook has time left", last().at(884), "no excluded"),
         ("the hook is about to end", last().at(885), "excluded"),

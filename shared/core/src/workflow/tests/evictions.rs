@@ -70,9 +70,9 @@ fn evictions_wait_for_load_balancers_as_long_as_the_deadline_allows() {
             "evict",
         ),
         (
-            "once it has left, its connections drain first",
+            "also with time to spare, once the group has nothing left to serve from",
             served(Cause::Drain).then().targets([Entry { last: true, ..entry(WEB, DrainingUntil(time(300))) }]),
-            "no evict",
+            "evict",
         ),
     ]);
 }

@@ -141,7 +141,20 @@ fn what_a_group_holds_is_recorded_and_deregistered_if_it_may_go() {
         ),
         ("only another group is", allowed(entry(API, Registered)), vec![healthy()], vec![], entry(API, Registered)),
         ("it is on record as someone else's", allowed(foreign(Gone)), vec![healthy()], vec![], last(Registered)),
-        ("someone else has deregistered it", warned(), vec![leaving()], vec![], foreign(DrainingUntil(time(0)))),
+        (
+            "someone else has deregistered it",
+            warned(),
+            vec![leaving(), theirs(Health::Healthy)],
+            vec![],
+            foreign(DrainingUntil(time(0))),
+        ),
+        (
+            "and has left the group with no healthy target",
+            warned(),
+            vec![leaving(), theirs(Health::Other)],
+            vec![],
+            Entry { last: true, ..foreign(DrainingUntil(time(0))) },
+        ),
         (
             "a controller did so after we saw it",
             allowed(entry(WEB, Registered)),
@@ -149,7 +162,9 @@ fn what_a_group_holds_is_recorded_and_deregistered_if_it_may_go() {
             vec![],
             entry(WEB, DrainingUntil(time(0))),
         ),
-        ("the last target has left by itself", allowed(last(Registered)), vec![], vec![], entry(WEB, Gone)),
+        ("it was the last", allowed(last(Registered)), vec![leaving()], vec![], last(DrainingUntil(time(0)))),
+        ("the last target is gone already", allowed(last(Registered)), vec![], vec![], last(Gone)),
+        ("and another is healthy", allowed(last(Registered)), vec![theirs(Health::Healthy)], vec![], entry(WEB, Gone)),
         ("we took it out", allowed(last(DrainingUntil(time(0)))), vec![], vec![], last(Gone)),
     ] {
         let mut search = search(&scene, true);
