@@ -101,6 +101,26 @@ def test_spared_pods_get_the_whole_timeout_from_when_the_window_comes_near(bed, 
     assert not bed.reports(node, "drain-timeout")
 
 
+def test_a_spared_pod_keeps_its_last_target_until_the_window_is_near(bed, reported):
+    bed.configure(departure={"timeout": "3s"})
+    node = bed.node()
+    targets = bed.target_group(node, delay=300)
+    pod = bed.pod(node, annotations={"karpenter.sh/do-not-disrupt": "true"})
+    scheduled = node.instance.schedule(5 * HOUR)
+
+    bed.sweep()
+    reported(node, "last-target")
+    holds(lambda: targets.serves(node), 4)
+    bed.sweep()
+    bed.settle()
+    assert (pod.running, targets.serves(node), node.excluded) == (True, True, False)
+
+    scheduled.not_before = time.time() + HOUR / 2
+    bed.sweep()
+
+    wait(lambda: pod.gone and not targets.serves(node))
+
+
 def test_a_hook_spares_no_pod(bed, scale_in):
     node = bed.node()
     pod = bed.pod(node, annotations={"karpenter.sh/do-not-disrupt": "true"})

@@ -4,7 +4,7 @@ use usher_core::model::names;
 use usher_core::model::{InstanceState, Node, Pod};
 use usher_core::stored::Record;
 
-use crate::world::{GATE, Machine, POOL_TAINT, World};
+use crate::world::{GATE, Machine, POOL_TAINT, TARGET_GROUPS, World};
 
 type Verdict = Result<(), &'static str>;
 
@@ -55,7 +55,9 @@ fn of_machine(world: &World, machine: &Machine) -> Verdict {
     }
     if machine.maintenance.is_some() {
         return require(
-            node.unschedulable && has_left && !machine.pods.iter().any(Pod::is_movable),
+            node.unschedulable
+                && (has_left || is_last_target(world, machine))
+                && !machine.pods.iter().any(Pod::is_movable),
             "is not drained for maintenance",
         );
     }
@@ -83,6 +85,14 @@ fn of_machine(world: &World, machine: &Machine) -> Verdict {
         "is still excluded",
     )?;
     require(machine.serves() == machine.registered, "is not back in its target groups")
+}
+
+/// Whether one of the machine's groups has no other healthy target, apart from those that are being drained.
+fn is_last_target(world: &World, machine: &Machine) -> bool {
+    let serves = |it: &Machine, group| it.targets.iter().any(|((of, _), draining)| *of == group && draining.is_none());
+    let is_drained = |node: &Node| Record::of(node).record.departure.drain.is_some();
+    let staying = || world.machines.iter().filter(|it| it.is_alive() && !it.node.as_ref().is_some_and(is_drained));
+    TARGET_GROUPS.into_iter().any(|group| serves(machine, group) && !staying().any(|other| serves(other, group)))
 }
 
 fn pool_taint(world: &World, machine: &Machine, node: &Node) -> Verdict {

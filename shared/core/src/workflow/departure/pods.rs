@@ -101,7 +101,7 @@ fn policy<'a>(view: &View, departure: &Departure, drain: &'a Drain, timing: &'a 
         critical_time: pods.iter().filter(|pod| pod.critical).map(|pod| time_to_leave(pod)).max().unwrap_or_default(),
         is_paused: !is_current || !has_windows || awaits_balancers,
         hold_until: (!drain.targets.is_clear() && !is_last).then_some(timing.balancer_wait),
-        spares_protected: is_scheduled && timing.deadline.is_none(),
+        spares_protected: timing.is_far_off,
     }
 }
 

@@ -30,17 +30,20 @@ pub fn allow_deregistration(view: &View, plan: &mut Plan, drain: &mut Drain, tim
     let last: Vec<&Entry> = drain.targets.last_healthy().collect();
     if last.is_empty() {
         let is_after_search = view.round.role != Role::Event && !view.round.balancers_ahead;
-        let is_out_of_time = view.now >= timing.balancer_wait.min(timing.latest_deregistration);
+        let is_out_of_time = !timing.is_far_off && view.now >= timing.balancer_wait.min(timing.latest_deregistration);
         drain.may_deregister = drain.targets.is_searched || is_after_search && is_out_of_time;
         return;
     }
-    let is_empty = matches!(view.subject.place, Place::Absent)
-        || view.pods().is_some_and(|pods| !pods.iter().any(|pod| must_go(view, pod, drain)));
-    drain.may_deregister = is_empty || view.now >= timing.latest_deregistration;
+    let is_empty = || {
+        matches!(view.subject.place, Place::Absent)
+            || view.pods().is_some_and(|pods| !pods.iter().any(|pod| must_go(view, pod, drain)))
+    };
+    // The pod behind it may be spared, or kept by a budget, or be one that stays. It can serve for hours yet.
+    drain.may_deregister = !timing.is_far_off && (is_empty() || view.now >= timing.latest_deregistration);
     if !drain.may_deregister {
         let names = list(last.iter().map(|entry| entry.label()));
-        let message =
-            format!("the last healthy target of {names}: it stays until another is healthy or its pods are gone");
+        let end = if timing.is_far_off { "the maintenance window is near" } else { "its pods are gone" };
+        let message = format!("the last healthy target of {names}: it stays until another is healthy or {end}");
         plan.condition(Kind::LastTarget, "", message).target_groups(last.iter().map(|entry| &entry.group));
     }
 }
@@ -67,6 +70,9 @@ pub fn deregister(view: &View, plan: &mut Plan, drain: &Drain) {
         // Whichever pass has the Lease serves every marked Node. The longer that has taken, the longer it is likely to.
         let pause = view.now.since(drain.marked).clamp(seconds(1), SLOW_POLL);
         plan.again_between(view.now + pause.min(POLL), view.now + pause);
+    } else if drain.targets.last_healthy().next().is_some() {
+        // Another target may have become healthy.
+        plan.balancers = Want::Look;
     }
 }
 

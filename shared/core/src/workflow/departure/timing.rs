@@ -20,9 +20,11 @@ pub struct Timing {
     pub timeout: Time,
     /// When AWS takes the machine. A maintenance window counts only once it is near.
     pub deadline: Option<Time>,
+    /// Only maintenance calls for the drain, and its window is not near. Nothing that serves has to be given up yet.
+    pub is_far_off: bool,
     /// Evictions wait for load balancers until then, at most.
     pub balancer_wait: Time,
-    /// The instance leaves its target groups by then, even as the last healthy target of one.
+    /// The instance leaves its target groups by then, even as the last healthy target of one, unless it `is_far_off`.
     pub latest_deregistration: Time,
     hook: Option<HookTime>,
 }
@@ -58,10 +60,12 @@ impl Timing {
         // Without a hook, the follow-ups end at the timeout. A wait that long would leave every eviction to the sweep.
         let wait = Some(settings.load_balancer_wait.0).filter(|wait| *wait < limit || held.is_some());
         let wait_ends = started + wait.unwrap_or(limit / 2);
+        let deadline = pressing().filter_map(|cause| cause.deadline).min();
         Some(Self {
             started,
             timeout,
-            deadline: pressing().filter_map(|cause| cause.deadline).min(),
+            deadline,
+            is_far_off: deadline.is_none() && departure.draining_causes().all(|(reason, _)| rules(reason).is_scheduled),
             balancer_wait: pressing().map(|cause| cause.at + urgent_wait).fold(wait_ends, Time::min),
             latest_deregistration: hook.map_or(timeout, |hook| hook.ends - urgent_wait.min(limit / 4)),
             hook,

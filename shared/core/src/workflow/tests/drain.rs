@@ -72,6 +72,23 @@ fn the_instance_leaves_its_groups_unless_it_is_the_last_healthy_target() {
 }
 
 #[test]
+fn a_last_target_stays_until_its_maintenance_window_is_near() {
+    const NEAR: i64 = 86_400 - 3600;
+    let spared = || pod("db").with(|it| it.protected_until = Some(time(i64::from(i32::MAX))));
+    let searching = || scene("").role(Role::Sweep).with(|it| it.maintenance = Some(time(86_400))).then();
+    let last = || searching().targets([Entry { last: true, ..entry(WEB, Registered) }]).pods([spared()]);
+    check(&[
+        ("a pod is spared past the timeout", last().at(NEAR - 1), "no excluded; no evict; last-target"),
+        ("a pod that must go is still there", last().pods([pod("web")]).at(900), "no excluded; evict"),
+        ("only pods that stay are left", last().pods([]).at(900), "no excluded; drained; watch the targets; no look"),
+        ("the search keeps failing", searching().pods([spared()]).at(900), "no excluded; deregister"),
+        ("another target is healthy", last().targets([entry(WEB, Registered)]), "excluded"),
+        ("the window is near", last().at(NEAR), "excluded; evict shop/db; no watch"),
+        ("another cause does not wait for it", last().told(Cause::Drain).then().at(900), "excluded"),
+    ]);
+}
+
+#[test]
 fn an_exclusion_label_that_excludes_nothing_is_replaced_and_put_back() {
     let labelled = |scene: Scene, value| scene.label(names::EXCLUDE_FROM_BALANCERS, value);
     let warned = |value| labelled(scene(""), value).told(spot_warning(120));
