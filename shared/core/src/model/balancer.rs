@@ -22,6 +22,12 @@ pub struct TargetHealth {
     pub health: Health,
 }
 
+impl TargetHealth {
+    pub fn is_registered(&self) -> bool {
+        self.health != Health::Draining
+    }
+}
+
 /// Takes the name out of an ARN that ends in `targetgroup/NAME/ID`.
 pub fn group_name(arn: &str) -> &str {
     arn.split('/').nth(1).unwrap_or(arn)

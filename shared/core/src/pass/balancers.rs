@@ -15,7 +15,7 @@ use super::write::{self, Claim, Saved, Writer};
 use crate::model::selector::Selector;
 use crate::model::time::{Time, seconds};
 use crate::model::{InstanceId, names};
-use crate::plan::{Need, Subject, Want};
+use crate::plan::{Fact, Need, Subject, Want};
 use crate::ports::{Fault, Freshness};
 use crate::report::Report;
 use crate::workflow::departure::search::{self, Search};
@@ -61,6 +61,10 @@ pub async fn step(pass: &mut Pass<'_>, cases: &mut [Case]) -> bool {
     }
     let until = end_of_slice(&pass.reader, cases, search.instances());
     let is_complete = search_groups(&pass.reader, writer, &mut search, listed, until).await;
+    pass.reader
+        .facts
+        .targets
+        .extend(search.take_targets_left().into_iter().map(|(group, it)| (group, Fact::Known(it))));
 
     let own = cases.iter_mut().filter(|case| search.serves(&case.subject)).map(|case| {
         case.is_settled = false;

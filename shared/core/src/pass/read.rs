@@ -10,7 +10,7 @@ use super::Env;
 use super::calls::{Calls, Service, all_pages, together};
 use crate::model::selector::Selector;
 use crate::model::time::Time;
-use crate::model::{Address, InstanceId, Node, Pairs};
+use crate::model::{Address, InstanceId, Node, Pairs, TargetHealth};
 use crate::plan::{Fact, Facts, Need, Role, Subject, load};
 use crate::ports::{Answer, Fault, Freshness, InstanceFilter};
 use crate::workflow::limits::Slots;
@@ -71,6 +71,15 @@ impl<'e> Reader<'e> {
     pub async fn few_nodes(&self, what: &str, selector: &Selector, freshness: Freshness) -> Answer<Vec<Node>> {
         let page = |token| self.env.cluster.nodes(selector, freshness, token);
         all_pages(async |token| self.calls.one(Service::Cluster, what, page(token)).await).await
+    }
+
+    /// A group that has been deleted has no targets. Throttling is waited out until `until`.
+    pub async fn targets(&self, group: &str, until: Time) -> Answer<Vec<TargetHealth>> {
+        let call = async || self.env.cloud.targets(group).await;
+        match self.calls.paced(Service::Balancers, "read a target group", until, call).await {
+            Err(error) if error.fault == Fault::Missing => Ok(Vec::new()),
+            answer => answer,
+        }
     }
 
     /// Reads the tags of at most [`TAGS_AT_ONCE`] target groups, and gives an answer for each. One that has been deleted
@@ -185,6 +194,13 @@ impl<'e> Reader<'e> {
                 let key = group.clone();
                 reading(calls.one(Service::Scaling, "describe lifecycle hooks", cloud.hooks(group)), |facts, answer| {
                     facts.hooks.insert(key, answer.into());
+                })
+            }
+            Need::Targets(group) => {
+                let key = group.clone();
+                reading(self.targets(group, self.began), |facts, answer| {
+                    let registered = |seen: Vec<_>| seen.into_iter().filter(TargetHealth::is_registered);
+                    facts.targets.insert(key, answer.map(|seen| registered(seen).map(|it| it.target).collect()).into());
                 })
             }
             _ => return None,

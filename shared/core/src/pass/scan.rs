@@ -6,7 +6,7 @@ use super::calls::{Service, all_pages};
 use super::read::{Reader, TAGS_AT_ONCE};
 use crate::model::time::Time;
 use crate::model::{TargetHealth, has_all};
-use crate::ports::{Answer, Fault};
+use crate::ports::Answer;
 
 /// Lists the groups that hold instances, and have the tags that the settings ask for.
 pub async fn groups(reader: &Reader<'_>, until: Time) -> Answer<Vec<String>> {
@@ -29,13 +29,9 @@ pub async fn groups(reader: &Reader<'_>, until: Time) -> Answer<Vec<String>> {
     Ok(groups)
 }
 
-/// A group that has been deleted has no targets.
-pub async fn targets(Reader { env, calls, .. }: &Reader<'_>, group: &str, until: Time) -> Answer<Vec<TargetHealth>> {
-    let read = async || env.cloud.targets(group).await;
-    let seen = match calls.paced(Service::Balancers, "read a target group", until, read).await {
-        Err(error) if error.fault == Fault::Missing => Vec::new(),
-        answer => answer?,
-    };
+/// Reads a group, and remembers which instances it holds.
+pub async fn targets(reader: &Reader<'_>, group: &str, until: Time) -> Answer<Vec<TargetHealth>> {
+    let (env, seen) = (reader.env, reader.targets(group, until).await?);
     env.memory.members.write(group, env.clock.now(), seen.iter().map(|it| it.target.instance.clone()).collect());
     Ok(seen)
 }

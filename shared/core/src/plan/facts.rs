@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Tried;
 use crate::model::time::Time;
-use crate::model::{Address, Attachment, Budget, Group, HookSpec, Instance, InstanceId, Lifecycle, Pairs, Pod};
+use crate::model::{Address, Attachment, Budget, Group, HookSpec, Instance, InstanceId, Lifecycle, Pairs, Pod, Target};
 use crate::ports::Freshness;
 
 pub enum Fact<T> {
@@ -57,6 +57,7 @@ pub enum Need {
     Addresses,
     Maintenance,
     TargetGroupTags(String),
+    Targets(String),
     Pods(String, Freshness),
     Heartbeat(String),
     Budgets(String),
@@ -82,6 +83,8 @@ pub struct Facts {
     /// The earliest window of each instance that has one.
     pub maintenance: Option<Fact<BTreeMap<InstanceId, Time>>>,
     pub target_group_tags: Table<String, Option<Pairs>>,
+    /// The registered targets of each group. The load-balancer step leaves only those of departing instances here.
+    pub targets: Table<String, Vec<Target>>,
     pub pods: Table<(String, Freshness), Vec<Pod>>,
     pub heartbeats: Table<String, Option<Time>>,
     pub budgets: Table<String, Vec<Budget>>,

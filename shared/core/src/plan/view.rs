@@ -7,7 +7,9 @@ use std::time::Duration;
 use super::load::Load;
 use super::{Action, Admission, Fact, Facts, Limit, Need, Subject, Tried};
 use crate::model::time::{Time, seconds};
-use crate::model::{Address, Attachment, Budget, Group, HookSpec, Instance, InstanceId, Lifecycle, Node, Pairs, Pod};
+use crate::model::{
+    Address, Attachment, Budget, Group, HookSpec, Instance, InstanceId, Lifecycle, Node, Pairs, Pod, Target,
+};
 use crate::ports::Freshness;
 use crate::settings::Settings;
 use crate::stored::notice::{Cause, Notice};
@@ -137,6 +139,10 @@ impl<'a> View<'a> {
 
     pub fn target_group_tags(&self, group: &str) -> Option<&'a Option<Pairs>> {
         self.ask(self.round.facts.target_group_tags.get(group), || Need::TargetGroupTags(group.to_owned()))
+    }
+
+    pub fn registered_targets(&self, group: &str) -> Option<&'a Vec<Target>> {
+        self.ask(self.round.facts.targets.get(group), || Need::Targets(group.to_owned()))
     }
 
     pub fn pods(&self) -> Option<&'a Vec<Pod>> {

@@ -100,6 +100,19 @@ impl Targets {
         self.entries.iter_mut().filter(move |entry| entry.group == group)
     }
 
+    /// Gives the entries of a target. One that was not known is added, as gone and as someone else's.
+    pub fn find_or_add(&mut self, group: &str, port: Option<u16>) -> impl Iterator<Item = &mut Entry> {
+        if self.in_group(group).all(|entry| entry.port != port) {
+            let (group, state) = (group.to_owned(), TargetState::Gone);
+            self.entries.push(Entry { group, port, state, foreign: true, last: false });
+        }
+        self.in_group(group).filter(move |entry| entry.port == port)
+    }
+
+    pub fn groups(&self) -> BTreeSet<String> {
+        self.entries.iter().map(|entry| entry.group.clone()).collect()
+    }
+
     /// Begins the search anew, since the instance may have been registered after it was last looked for.
     pub fn search_again(&mut self) {
         self.is_searched = false;

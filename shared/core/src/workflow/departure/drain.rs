@@ -54,9 +54,14 @@ pub fn plan(
         record_drained(view, plan, drain, timing);
     }
 
-    // 5. Wait for connections to drain, if a hook or a pod depends on that.
+    // 5. Wait for connections to drain, if a hook or a pod depends on that. A target that is found to be
+    // registered again goes back to the third stage.
     let has_hook = plan.notices.iter().any(|notice| hook::open(view, notice).is_some());
-    let may_go = why_it_may_go(view, drain, left, has_hook && timing.hook_ends().is_some());
+    let is_timed = has_hook && timing.hook_ends().is_some();
+    if view.round.role == Role::Sweep || has_hook && why_it_may_go(view, drain, left, is_timed).is_some() {
+        targets::look_for_return(view, drain);
+    }
+    let may_go = why_it_may_go(view, drain, left, is_timed);
     if may_go.is_none() && (has_hook || left != Left::Nothing) {
         targets::await_connections(view, plan, drain);
         if left != Left::ProtectedPods {

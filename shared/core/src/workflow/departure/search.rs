@@ -43,6 +43,8 @@ pub struct Search {
     served: BTreeMap<InstanceId, Departing>,
     /// Every departing instance, whether or not it is served. None of them counts as another's healthy neighbour.
     departing: BTreeSet<InstanceId>,
+    /// For each group that has been read, the departing instances' targets that this step leaves registered.
+    left: BTreeMap<String, Vec<Target>>,
     is_rehearsed: bool,
 }
 
@@ -142,7 +144,16 @@ impl Search {
             let allowed = targets.registered().filter(|entry| drain.may_deregister && entry.group == group);
             going.extend(allowed.filter(is_recorded).map(|entry| Target { instance: id.clone(), port: entry.port }));
         }
+        let registered = seen.iter().filter(|it| it.is_registered() && self.departing.contains(&it.target.instance));
+        let mut left: BTreeSet<&Target> = registered.map(|it| &it.target).collect();
+        going.iter().for_each(|target| _ = left.remove(target));
+        self.left.insert(group.to_owned(), left.into_iter().cloned().collect());
         (!going.is_empty()).then(|| Action::Deregister(group.to_owned(), going, until))
+    }
+
+    /// Gives what the step has seen of each group, so that the pass need not read that group again.
+    pub fn take_targets_left(&mut self) -> BTreeMap<String, Vec<Target>> {
+        std::mem::take(&mut self.left)
     }
 
     /// Takes in what came of a deregistration. Gives the actions that follow from it, or `None` if it has failed.
@@ -224,11 +235,7 @@ fn observe(targets: &mut Targets, group: &str, seen: &[(Option<u16>, Health)], o
         entry.state = TargetState::Gone;
     }
     for &(port, health) in seen {
-        if targets.in_group(group).all(|entry| entry.port != port) {
-            let (group, state) = (group.to_owned(), TargetState::Gone);
-            targets.entries.push(Entry { group, port, state, foreign: true, last: false });
-        }
-        for entry in targets.in_group(group).filter(|entry| entry.port == port) {
+        for entry in targets.find_or_add(group, port) {
             if health != Health::Draining {
                 (entry.state, entry.foreign) = (TargetState::Registered, false);
                 entry.last = health == Health::Healthy && !others_are_healthy;

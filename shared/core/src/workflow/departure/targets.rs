@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::staying::must_go;
 use super::timing::Timing;
-use crate::model::names;
 use crate::model::text::list;
 use crate::model::time::seconds;
+use crate::model::{Instance, names};
 use crate::plan::{POLL, Place, Plan, Role, SLOW_POLL, Subject, View, Want};
 use crate::report::Kind;
 use crate::stored::{Drain, Entry, TargetState, Targets};
@@ -14,6 +14,8 @@ use crate::workflow::scope;
 
 /// The longest time between looks while only connection draining is awaited.
 const IDLE_POLL: Duration = seconds(30);
+/// So many of an instance's groups are read again in one pass, which is half of the burst that ELB allows an account.
+const READ_AGAIN: usize = 20;
 
 /// Decides whether the instance may leave its target groups. With time to spare, a last healthy target stays.
 pub fn allow_deregistration(view: &View, plan: &mut Plan, drain: &mut Drain, timing: &Timing) {
@@ -74,6 +76,33 @@ pub fn deregister(view: &View, plan: &mut Plan, drain: &Drain) {
         // Another target may have become healthy.
         plan.balancers = Want::Look;
     }
+}
+
+/// Reads the groups that the instance has left, since someone may have registered it again. A group that cannot be read
+/// holds nothing up: the instance was seen to leave it.
+pub fn look_for_return(view: &View, drain: &mut Drain) {
+    let is_watched = |it: &Instance| it.is_running() && it.belongs_to(&view.settings.cluster);
+    let has_left = drain.may_deregister && drain.targets.is_deregistered() && !view.settings.dry_run;
+    if !(has_left && view.settings.load_balancers.enabled && view.instance().is_some_and(is_watched)) {
+        return;
+    }
+    for group in a_few(view, drain.targets.groups(), READ_AGAIN) {
+        let registered = view.registered_targets(&group).into_iter().flatten();
+        for target in registered.filter(|target| target.instance == view.subject.instance) {
+            for entry in drain.targets.find_or_add(&group, target.port) {
+                (entry.state, entry.foreign) = (TargetState::Registered, false);
+            }
+        }
+    }
+}
+
+/// Picks at most `limit` groups. Each pass begins elsewhere, so that groups which keep failing crowd out no others.
+pub fn a_few(view: &View, groups: impl IntoIterator<Item = String>, limit: usize) -> Vec<String> {
+    let mut groups = Vec::from_iter(groups);
+    let first = usize::try_from(view.round.began.millis()).ok().and_then(|it| it.checked_rem(groups.len()));
+    groups.rotate_left(first.unwrap_or(0));
+    groups.truncate(limit);
+    groups
 }
 
 pub fn await_connections(view: &View, plan: &mut Plan, drain: &Drain) {

@@ -3,9 +3,9 @@
 use super::objects::*;
 use super::scene::{Scene, draining, scene};
 use super::table::check;
-use crate::model::{Hook, InstanceState, names};
+use crate::model::{Hook, InstanceState, Target, names};
 use crate::plan::load::Load;
-use crate::plan::{Place, Role, Tried, Unwritable};
+use crate::plan::{Fact, Place, Role, Tried, Unwritable};
 use crate::stored::Entry;
 use crate::stored::TargetState::{Deregistered, DrainingUntil, Gone, Registered};
 use crate::stored::notice::Cause;
@@ -86,6 +86,36 @@ fn a_last_target_stays_until_its_maintenance_window_is_near() {
         ("the window is near", last().at(NEAR), "excluded; evict shop/db; no watch"),
         ("another cause does not wait for it", last().told(Cause::Drain).then().at(900), "excluded"),
     ]);
+}
+
+#[test]
+fn a_target_that_is_registered_again_is_found_by_the_sweep_and_before_a_hook_ends() {
+    let out = |cause| draining("", cause).targets([entry(WEB, Gone)]).then();
+    let holding = |scene: Scene, instance: &str, port| {
+        scene.with(|it| it.registered = vec![Target { instance: instance.parse().unwrap(), port: Some(port) }])
+    };
+    let back = |scene| holding(scene, ID, 80);
+    let hooked = || out(terminate_hook());
+    let swept = || out(Cause::Drain).role(Role::Sweep).facts(|it| it.targets.clear());
+    check(&[
+        ("the hook waits", back(hooked()), "no complete"),
+        ("and the target leaves again", back(hooked()).then(), "deregister"),
+        ("it is on another port", holding(hooked(), ID, 443).then(), "deregister"),
+        ("the target is another instance", holding(hooked(), "i-0000000b", 80), "complete"),
+        ("the group cannot be read", hooked().facts(|it| _ = it.targets.insert(WEB.into(), Fact::Failed)), "complete"),
+        ("the hook waits for a pod yet", back(hooked()).pods([pod("web")]).then(), "no deregister"),
+        ("the sweep finds it", back(out(Cause::Drain)).role(Role::Sweep).then(), "deregister"),
+        ("no follow-up looks", back(out(Cause::Drain)).then(), "no deregister"),
+        ("the sweep has to read the group", swept(), "read Targets"),
+        ("unless the instance is off", swept().state(InstanceState::Stopped), "no read Targets"),
+        ("or not the cluster's", swept().untagged(), "no read Targets"),
+        ("or this is a dry run", swept().with(|it| it.settings.dry_run = true), "no read Targets"),
+        ("or ELB is not ours to ask", swept().with(|it| it.settings.load_balancers.enabled = false), "no read Targets"),
+    ]);
+    let many = swept().drain(|it| it.targets.entries = (0..30).map(|n| entry(&format!("group-{n}"), Gone)).collect());
+    let (first, later) = (many.plan().needs, many.at(11).plan().needs);
+    assert_eq!((first.len(), later.len()), (20, 20));
+    assert_ne!(first, later);
 }
 
 #[test]

@@ -223,6 +223,17 @@ fn a_target_that_went_while_its_drain_was_called_off_is_still_owed() {
 }
 
 #[test]
+fn the_step_leaves_behind_which_departing_targets_are_still_registered() {
+    let seen =
+        [target(ID, 80, Health::Other), target(ID, 81, Health::Draining), target("i-0000000b", 80, Health::Other)];
+    for (scene, expected) in [(warned(), vec![]), (scene("").told(Cause::Drain).then(), vec![seen[0].target.clone()])] {
+        let mut search = search(&scene, true);
+        search.observe(WEB, &seen, time(0), time(9));
+        assert_eq!(search.take_targets_left(), [(WEB.to_owned(), expected)].into());
+    }
+}
+
+#[test]
 fn a_dry_run_takes_a_deregistered_target_for_gone() {
     let scene = scene("dry_run: true").told(Cause::Drain).then().targets([]).then();
     let mut search = search(&scene, true);
