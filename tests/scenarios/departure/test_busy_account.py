@@ -1,8 +1,12 @@
 """Target groups come and go, and ELB's rate limit is shared, while a node leaves and returns."""
 
+import time
+
 from bed import events, wait
 
 TEAM = {"team": "web"}
+# This is more than the 40 calls that ELB allows in a burst.
+MANY = 50
 
 
 def test_a_group_that_is_deleted_after_it_was_listed_hides_no_other(bed):
@@ -24,3 +28,21 @@ def test_a_group_that_is_deleted_after_it_was_listed_hides_no_other(bed):
 
     wait(lambda: not any(group.serves(node) for group in holding), timeout=10)
     assert deletions.hits
+
+
+def test_a_return_to_many_groups_ends_and_wastes_few_calls(bed):
+    node, stayer = bed.node(), bed.node()
+    groups = [bed.target_group(node, stayer, delay=0) for _ in range(MANY)]
+    bed.send(events.spot_warning(node, "stop", ago=30))
+    wait(lambda: not any(group.serves(node) for group in groups))
+    bed.settle()
+    node.instance.stop()
+    node.instance.start()
+    bed.aws.enforce_rate_limits()
+    since = time.time()
+
+    bed.send(events.launch(node))
+
+    wait(lambda: all(group.serves(node) for group in groups), timeout=60)
+    bed.settle()
+    assert len(bed.aws.calls("elasticloadbalancing:*", since)) < 2 * MANY

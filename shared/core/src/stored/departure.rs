@@ -3,8 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Targets;
-use super::is_default;
+use super::{TargetState, Targets, is_default};
 use crate::model::check_value;
 use crate::model::time::Time;
 use crate::settings::Response;
@@ -105,6 +104,12 @@ impl Drain {
     pub fn owes_deregistration(&self) -> bool {
         self.returning.is_none()
             && (!self.targets.is_searched || self.may_deregister && self.targets.registered().next().is_some())
+    }
+
+    /// Forgets every target but those that we may have deregistered, and so owe the instance if it comes back.
+    pub fn keep_owed_targets(&mut self) {
+        let may_have_left = |state| self.may_deregister || state != TargetState::Registered;
+        self.targets.entries.retain(|entry| !entry.foreign && may_have_left(entry.state));
     }
 
     /// Whether the load-balancer step may yet have something to do or to see for this drain.

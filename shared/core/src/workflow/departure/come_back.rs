@@ -1,19 +1,23 @@
 //! Coming back: once our marks are off the Node, its targets are registered again, and the record goes last.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::targets::a_few;
 use crate::model::text::list;
 use crate::model::time::{Time, seconds};
 use crate::model::{Pairs, Target, has_all, names_cluster};
 use crate::plan::{Action, POLL, Plan, View};
 use crate::report::Kind;
 use crate::settings::Settings;
-use crate::stored::{Drain, Entry, TargetState};
+use crate::stored::{Drain, Entry, TargetState, Targets};
 use crate::workflow::scope;
 
 /// No pass lives this long. ELB has no conditional write, so only time ends a race with another pass.
 const LONGEST_PASS: Duration = seconds(20);
+/// ELB allows an account four registrations a second, and passes are [`POLL`] apart.
+const GROUPS_IN_A_PASS: usize = 10;
+const NOT_OURS: &str = "only groups with the cluster's tag or load_balancers.tags are ours to register with";
 /// The AWS Load Balancer Controller puts this tag on its groups.
 const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
 
@@ -49,62 +53,87 @@ fn take_over(mut earlier: Drain, now: Time) -> Drain {
     }
 }
 
-/// Returns the drain for as long as it must be remembered.
-pub fn plan(view: &View, plan: &mut Plan, mut drain: Drain) -> Option<Drain> {
-    let since = (*drain.returning.get_or_insert(view.now)).min(view.now);
-    let mut owed: BTreeMap<&str, Vec<&Entry>> = BTreeMap::new();
-    let may_have_left = |entry: &Entry| drain.may_deregister || entry.state != TargetState::Registered;
-    for entry in drain.targets.entries.iter().filter(|entry| !entry.foreign && may_have_left(entry)) {
-        owed.entry(&entry.group).or_default().push(entry);
-    }
-    let (mut pending, mut refused) = (Vec::new(), Vec::new());
-    for (group, entries) in owed {
-        match register(view, plan, group, &entries) {
-            Some(true) => {}
-            Some(false) => refused.extend(entries),
-            None => pending.extend(entries),
-        }
-    }
-    let labels = |entries: &[&Entry]| list(entries.iter().map(|entry| entry.label()));
-    if !pending.is_empty() && view.now < since + view.settings.departure.timeout.0 {
-        plan.waiting(format_args!("its targets to be registered again: {}", labels(&pending)))
-            .target_groups(pending.iter().map(|entry| &entry.group));
-        plan.again_in(POLL);
-        return Some(drain);
-    }
-    // A step that had not yet deregistered may still do so. The targets are registered once more when it must be over.
-    if drain.may_deregister && drain.targets.registered().next().is_some() && view.round.began < since + LONGEST_PASS {
-        plan.waiting("any deregistration that is still under way");
-        plan.again_at(since + LONGEST_PASS);
-        return Some(drain);
-    }
-    for (entries, why) in [
-        (pending, "it kept failing"),
-        (refused, "only groups with the cluster's tag or load_balancers.tags are ours to register with"),
-    ] {
-        if !entries.is_empty() {
-            plan.step(Kind::NotRegistered, format!("not registered again with {}: {why}", labels(&entries)))
-                .target_groups(entries.iter().map(|entry| &entry.group));
-        }
-    }
-    None
+/// What has become of the targets that are owed in one group.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Back,
+    Pending,
+    /// They are not registered again, for this reason.
+    GivenUp(&'static str),
 }
 
-/// Returns whether the instance is back in the group, or `None` if that is still open.
-fn register(view: &View, plan: &mut Plan, group: &str, entries: &[&Entry]) -> Option<bool> {
-    let instance = view.instance().filter(|instance| instance.is_running())?;
-    if !view.settings.load_balancers.enabled
-        || !scope::require_tag(view, plan, instance, "it is not registered with target groups")
-    {
-        return Some(false);
+/// Returns the drain for as long as it must be remembered. A target leaves the record once it is settled, so that the
+/// next pass goes on with the others.
+pub fn plan(view: &View, plan: &mut Plan, mut drain: Drain) -> Option<Drain> {
+    let since = (*drain.returning.get_or_insert(view.now)).min(view.now);
+    drain.keep_owed_targets();
+    let fates = register(view, plan, &drain.targets);
+    let is_late = view.now >= since + view.settings.departure.timeout.0;
+    let mut by_fate: BTreeMap<Fate, Vec<&Entry>> = BTreeMap::new();
+    for entry in &drain.targets.entries {
+        let fate = fates.get(&entry.group).copied().unwrap_or(Fate::Pending);
+        let fate = if is_late && fate == Fate::Pending { Fate::GivenUp("it kept failing") } else { fate };
+        by_fate.entry(fate).or_default().push(entry);
     }
-    // A group that has been deleted is owed nothing.
-    let Some(tags) = view.target_group_tags(group)? else { return Some(true) };
-    if !is_ours(tags, view.settings) {
-        return Some(false);
+    // A step that had not yet deregistered may still do so. The targets are registered once more when it must be over.
+    let may_yet_leave = |it: &Entry| it.state == TargetState::Registered && view.round.began < since + LONGEST_PASS;
+    let mut kept = BTreeSet::new();
+    for (fate, entries) in by_fate {
+        let groups = entries.iter().map(|entry| &entry.group);
+        match fate {
+            Fate::Back if entries.iter().copied().any(may_yet_leave) => {
+                plan.waiting("any deregistration that is still under way");
+                plan.again_at(since + LONGEST_PASS);
+                kept.extend(entries.iter().filter(|entry| may_yet_leave(entry)).map(|entry| entry.group.clone()));
+            }
+            Fate::Back => {}
+            Fate::Pending => {
+                plan.waiting(format_args!("its targets to be registered again: {}", labels(&entries)))
+                    .target_groups(groups.clone());
+                plan.again_in(POLL);
+                kept.extend(groups.cloned());
+            }
+            Fate::GivenUp(why) => {
+                let message = format!("not registered again with {}: {why}", labels(&entries));
+                plan.step(Kind::NotRegistered, message).target_groups(groups);
+            }
+        }
     }
-    let targets = entries.iter().map(|entry| Target { instance: instance.id.clone(), port: entry.port }).collect();
-    plan.act(view, Action::Register(group.to_owned(), targets)).leaves_nothing_to_do().then_some(true)
+    drain.targets.entries.retain(|entry| kept.contains(&entry.group));
+    (!kept.is_empty()).then_some(drain)
+}
+
+fn labels(entries: &[&Entry]) -> String {
+    list(entries.iter().map(|entry| entry.label()))
+}
+
+/// Registers the instance with some of its groups. A group that is left out of the answer is still pending.
+fn register(view: &View, plan: &mut Plan, targets: &Targets) -> BTreeMap<String, Fate> {
+    let groups = targets.groups();
+    let Some(instance) = view.instance().filter(|it| it.is_running() && !groups.is_empty()) else { return [].into() };
+    let give_up = |why| groups.iter().map(|group| (group.clone(), Fate::GivenUp(why))).collect();
+    if !view.settings.load_balancers.enabled {
+        return give_up("load_balancers.enabled is false");
+    }
+    if !scope::require_tag(view, plan, instance, "it is not registered with target groups") {
+        return give_up("the instance lacks the cluster's tag, or another Node speaks for it");
+    }
+    // A pass takes a group up by reading its tags. A dry run has only one pass in which to show them all.
+    let taken_up = &view.round.facts.target_group_tags;
+    let room = if view.settings.dry_run { usize::MAX } else { GROUPS_IN_A_PASS.saturating_sub(taken_up.len()) };
+    let (in_hand, others): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| taken_up.contains_key(group));
+    let mut fate = |group: &String| match view.target_group_tags(group)? {
+        // A group that has been deleted is owed nothing.
+        None => Some(Fate::Back),
+        Some(tags) if !is_ours(tags, view.settings) => Some(Fate::GivenUp(NOT_OURS)),
+        Some(_) => {
+            let ports = targets.entries.iter().filter(|entry| entry.group == *group).map(|entry| entry.port);
+            let targets = ports.map(|port| Target { instance: instance.id.clone(), port }).collect();
+            plan.act(view, Action::Register(group.clone(), targets)).leaves_nothing_to_do().then_some(Fate::Back)
+        }
+    };
+    let chosen = in_hand.into_iter().chain(a_few(view, others, room));
+    chosen.filter_map(|group| fate(&group).map(|fate| (group, fate))).collect()
 }
 
 /// The record is an annotation that a kubelet can write, so it is not enough to put an instance behind a balancer.

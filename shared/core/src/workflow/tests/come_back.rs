@@ -5,6 +5,7 @@ use super::scene::{Scene, draining};
 use super::table::check;
 use crate::model::InstanceState;
 use crate::plan::{Fact, Tried};
+use crate::ports::Fault;
 use crate::stored::Entry;
 use crate::stored::TargetState::{Gone, Registered};
 use crate::stored::notice::Cause;
@@ -62,6 +63,25 @@ fn targets_are_registered_again_with_the_clusters_groups() {
             "no register; no drain on record",
         ),
     ]);
+}
+
+#[test]
+fn a_pass_takes_up_ten_groups_and_the_record_keeps_only_the_rest() {
+    let owing = |settings| {
+        let others = (0..30).map(|number| entry(&format!("group-{number}"), Gone));
+        restored(settings).drain(|it| it.targets.entries.extend(others))
+    };
+    let unread = |settings| owing(settings).facts(|it| it.target_group_tags.clear());
+    let reads = [unread(""), owing(""), unread("dry_run: true")].map(|scene| scene.plan().needs.len());
+    assert_eq!(reads, [10, 9, 31]);
+    assert_ne!(unread("").plan().needs, unread("").at(11).plan().needs);
+
+    let left = |scene: Scene| scene.plan().record.departure.drain.unwrap().targets.groups();
+    assert!(left(owing("").tried(&Tried::Failed(Fault::Throttled))).contains(WEB));
+    for settled in [owing("").tried(&Tried::Done), owing("").with(|it| it.group_tags.clear())] {
+        let left = left(settled);
+        assert_eq!((left.len(), left.contains(WEB)), (30, false));
+    }
 }
 
 #[test]
