@@ -1,5 +1,6 @@
 //! `usher drain`.
 
+use usher_core::report::Kind;
 use usher_core::stored::Record;
 use usher_core::stored::message::Message;
 use usher_core::stored::notice::Cause;
@@ -9,6 +10,7 @@ use crate::arguments::{Manner, Options};
 use crate::exit::{Exit, Failure};
 use crate::follow::{Outcome, Progress, unless_interrupted};
 use crate::output::Output;
+use crate::preview;
 use crate::session::{Session, find};
 
 pub async fn run(options: &Options, out: &Output, name: &str, manner: Manner) -> Result<Exit, Failure> {
@@ -18,8 +20,15 @@ pub async fn run(options: &Options, out: &Output, name: &str, manner: Manner) ->
     session.known_instance(&target.instance).await?;
 
     let progress = Progress::new(&session, out, manner);
-    let work = Message::of(vec![session.notice(&target, Cause::Drain)]);
-    let outcome = match unless_interrupted(progress.run(Start::FollowUp(work))).await? {
+    let drain = async {
+        // What a restore cannot undo is said before anything is written.
+        if !session.settings().dry_run {
+            let reports = preview::drain(&session, &target).await;
+            reports.into_iter().filter(|it| it.kind == Kind::UntaggedGroup).for_each(|report| progress.say(report));
+        }
+        progress.run(Start::FollowUp(Message::of(vec![session.notice(&target, Cause::Drain)]))).await
+    };
+    let outcome = match unless_interrupted(drain).await? {
         // The passes also end when someone restores the node meanwhile, so its record has the last word.
         Outcome::Done | Outcome::Unfinished if !session.settings().dry_run && progress.is_sound() => {
             let drain = session.node(name).await?.map(|node| Record::of(&node).record.departure.drain);

@@ -63,6 +63,7 @@ pub enum Kind {
     DeadlineMissed,
     HookTimeout,
     HeldInDryRun,
+    UntaggedGroup,
     NotRegistered,
     FenceRefused,
     FenceStuck,

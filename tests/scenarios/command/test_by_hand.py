@@ -3,6 +3,7 @@
 import signal
 
 from bed import DISRUPTED, GATE, OUT_OF_SERVICE, RECORD, events, wait
+from bed.names import REGION
 
 REPAIR = "node-usher/repair"
 
@@ -26,6 +27,25 @@ def test_a_drained_node_is_restored_as_it_was(bed):
     assert bed.usher("restore", node.name).returncode == 0
     assert (node.cordoned, node.excluded) == (False, False)
     wait(lambda: node.taints == before and group.serves(node))
+
+
+def test_a_drain_first_says_which_group_a_restore_will_not_register_with(bed):
+    node, other = bed.node(), bed.node()
+    ours, untagged = bed.target_group(node, other), bed.target_group(node, other, tags={})
+
+    rehearsed = bed.usher("drain", node.name, "--dry-run")
+    drained = bed.usher("drain", node.name)
+    restored = bed.usher("restore", node.name)
+
+    command = (
+        f"`aws elbv2 register-targets --region {REGION} --target-group-arn {untagged.arn}"
+        f" --targets Id={node.instance.id},Port={untagged.port}`"
+    )
+    assert command in drained.stdout.splitlines()[0]
+    for done, code in ((rehearsed, 0), (drained, 0), (restored, 1)):
+        assert (done.returncode, done.stdout.count(command)) == (code, 1)
+        assert ours.arn not in done.stdout
+    assert (ours.serves(node), untagged.serves(node)) == (True, False)
 
 
 def test_a_blocked_drain_can_be_left_and_taken_up_again(bed, start_usher):

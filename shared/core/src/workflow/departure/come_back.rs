@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use super::by_hand::{NOT_OURS, explain, is_ours};
 use super::targets::a_few;
+use crate::model::Target;
 use crate::model::text::list;
 use crate::model::time::{Time, seconds};
-use crate::model::{Pairs, Target, has_all, names_cluster};
 use crate::plan::{Action, POLL, Plan, View};
 use crate::report::Kind;
-use crate::settings::Settings;
 use crate::stored::{Drain, Entry, TargetState, Targets};
 use crate::workflow::scope;
 
@@ -17,9 +17,6 @@ use crate::workflow::scope;
 const LONGEST_PASS: Duration = seconds(20);
 /// ELB allows an account four registrations a second, and passes are [`POLL`] apart.
 const GROUPS_IN_A_PASS: usize = 10;
-const NOT_OURS: &str = "only groups with the cluster's tag or load_balancers.tags are ours to register with";
-/// The AWS Load Balancer Controller puts this tag on its groups.
-const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
 
 /// Gives the drain to go on with. It is a new one if the `earlier` one was called off, or was for an earlier run.
 pub fn resume_or_begin(view: &View, plan: &mut Plan, earlier: Option<Drain>, has_restarted: bool) -> Drain {
@@ -88,23 +85,20 @@ pub fn plan(view: &View, plan: &mut Plan, mut drain: Drain) -> Option<Drain> {
             }
             Fate::Back => {}
             Fate::Pending => {
-                plan.waiting(format_args!("its targets to be registered again: {}", labels(&entries)))
+                let labels = list(entries.iter().map(|entry| entry.label()));
+                plan.waiting(format_args!("its targets to be registered again: {labels}"))
                     .target_groups(groups.clone());
                 plan.again_in(POLL);
                 kept.extend(groups.cloned());
             }
             Fate::GivenUp(why) => {
-                let message = format!("not registered again with {}: {why}", labels(&entries));
+                let message = format!("not registered again with {}", explain(view, &entries, why));
                 plan.step(Kind::NotRegistered, message).target_groups(groups);
             }
         }
     }
     drain.targets.entries.retain(|entry| kept.contains(&entry.group));
     (!kept.is_empty()).then_some(drain)
-}
-
-fn labels(entries: &[&Entry]) -> String {
-    list(entries.iter().map(|entry| entry.label()))
 }
 
 /// Registers the instance with some of its groups. A group that is left out of the answer is still pending.
@@ -134,12 +128,4 @@ fn register(view: &View, plan: &mut Plan, targets: &Targets) -> BTreeMap<String,
     };
     let chosen = in_hand.into_iter().chain(a_few(view, others, room));
     chosen.filter_map(|group| fate(&group).map(|fate| (group, fate))).collect()
-}
-
-/// The record is an annotation that a kubelet can write, so it is not enough to put an instance behind a balancer.
-fn is_ours(tags: &Pairs, settings: &Settings) -> bool {
-    let configured = &settings.load_balancers.tags;
-    names_cluster(tags, &settings.cluster)
-        || tags.get(CONTROLLER_TAG) == Some(&settings.cluster)
-        || !configured.is_empty() && has_all(tags, configured)
 }

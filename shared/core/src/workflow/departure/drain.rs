@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::pods::Left;
 use super::timing::Timing;
-use super::{marks, overdue, pods, staying, targets};
+use super::{by_hand, marks, overdue, pods, staying, targets};
 use crate::model::text::list;
 use crate::model::time::{human, seconds};
 use crate::model::{HookResult, Pod};
@@ -40,6 +40,7 @@ pub fn plan(
     let other_looks = plan.again;
 
     // 3. Deregister the instance.
+    by_hand::warn_of_untagged_groups(view, plan, departure, drain);
     targets::deregister(view, plan, drain);
 
     // 4. Evict the pods, and wait for their volumes.

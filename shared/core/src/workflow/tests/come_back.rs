@@ -6,6 +6,7 @@ use super::table::check;
 use crate::model::InstanceState;
 use crate::plan::{Fact, Tried};
 use crate::ports::Fault;
+use crate::report::Kind;
 use crate::stored::Entry;
 use crate::stored::TargetState::{Gone, Registered};
 use crate::stored::notice::Cause;
@@ -63,6 +64,44 @@ fn targets_are_registered_again_with_the_clusters_groups() {
             "no register; no drain on record",
         ),
     ]);
+}
+
+#[test]
+fn a_person_is_told_beforehand_of_a_group_that_is_not_ours() {
+    let by_command = |scene: Scene| scene.with(|it| it.is_deployed = false);
+    let found = |settings, cause| draining(settings, cause).targets([entry(WEB, Registered)]);
+    let drained = || by_command(found("", Cause::Drain));
+    let rehearsed = || by_command(found("dry_run: true", Cause::Drain));
+    check(&[
+        (
+            "it has no tag of ours",
+            drained(),
+            "untagged-group: a restore will not; untagged-group names web; deregister",
+        ),
+        ("it has", drained().with(|it| it.group_tags = pairs(&[("KubernetesCluster", "prod")])), "no untagged-group"),
+        ("the target has left", drained().targets([entry(WEB, Gone)]), "no untagged-group"),
+        ("but only in a rehearsal", rehearsed().targets([entry(WEB, Gone)]), "untagged-group"),
+        (
+            "someone else took it out",
+            rehearsed().targets([Entry { foreign: true, ..entry(WEB, Gone) }]),
+            "no untagged-group",
+        ),
+        ("a function spends no call on this", found("", Cause::Drain), "no untagged-group"),
+        ("nobody has asked for the drain", by_command(found("", spot_warning(120))), "no untagged-group"),
+    ]);
+}
+
+#[test]
+fn the_command_to_register_is_given_only_for_a_plain_arn() {
+    let message = |group: &str| {
+        let steps = restored("").untagged().targets([entry(group, Gone)]).plan().steps;
+        steps.into_iter().find(|it| it.kind == Kind::NotRegistered).unwrap().message
+    };
+    let command = format!("register-targets --region eu-west-1 --target-group-arn {WEB} --targets Id={ID},Port=80`");
+    assert!(message(WEB).ends_with(&command));
+    for forged in [format!("{WEB}; reboot"), format!("{WEB}$(reboot)"), format!("--{WEB}")] {
+        assert!(!message(&forged).contains("register-targets"), "{forged}");
+    }
 }
 
 #[test]

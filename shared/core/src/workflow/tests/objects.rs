@@ -6,8 +6,8 @@ use crate::stored::notice::Cause;
 use crate::stored::{Entry, TargetState};
 
 pub const ID: &str = "i-0000000a";
-pub const WEB: &str = "arn:targetgroup/web/1";
-pub const API: &str = "arn:targetgroup/api/2";
+pub const WEB: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/1";
+pub const API: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/api/2";
 pub const LONG_AGO: i64 = -86_400;
 
 pub fn time(second: i64) -> Time {

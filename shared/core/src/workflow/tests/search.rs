@@ -11,7 +11,7 @@ use crate::stored::notice::Cause;
 use crate::stored::{Drain, Entry, Targets};
 use crate::workflow::departure::search::{Search, may_return};
 
-const IDLE: &str = "arn:targetgroup/idle/3";
+const IDLE: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/idle/3";
 
 /// The Node has its marks for a spot warning, and no group has been searched.
 fn warned() -> Scene {
