@@ -93,6 +93,24 @@ def test_the_record_stays_until_the_configured_groups_have_the_instance_again(be
     assert targets.serves(node)
 
 
+def test_targets_are_remembered_while_load_balancers_are_switched_off(bed, reported):
+    early, late = bed.node(), bed.node()
+    targets = bed.target_group(early, late, bed.node(), delay=0)
+    for node in (early, late):
+        assert bed.usher("drain", node.name).returncode == 0
+    bed.configure(load_balancers={"enabled": False})
+    bed.sweep()
+
+    early.instance.stop()
+    early.instance.start()
+    bed.sweep()
+    reported(early, "not-registered", "load_balancers.enabled", targets.arn)
+
+    bed.configure(load_balancers={"enabled": True})
+    assert bed.usher("restore", late.name).returncode == 0
+    assert targets.serves(late)
+
+
 def test_a_departure_that_begins_during_the_return_wins(bed):
     node = bed.node()
     targets = bed.target_group(node, bed.node(), delay=0)

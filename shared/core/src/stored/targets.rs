@@ -113,6 +113,17 @@ impl Targets {
         self.entries.iter().map(|entry| entry.group.clone()).collect()
     }
 
+    pub fn take_for_gone(&mut self) {
+        for entry in &mut self.entries {
+            (entry.state, entry.last) = (TargetState::Gone, false);
+        }
+    }
+
+    pub fn end_search(&mut self) {
+        self.is_searched = true;
+        self.searched.clear();
+    }
+
     /// Begins the search anew, since the instance may have been registered after it was last looked for.
     pub fn search_again(&mut self) {
         self.is_searched = false;

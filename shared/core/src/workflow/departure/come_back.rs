@@ -37,8 +37,8 @@ pub fn resume_or_begin(view: &View, plan: &mut Plan, earlier: Option<Drain>, has
 
 /// A drain that begins before an earlier one is undone owes that one's targets too.
 fn take_over(mut earlier: Drain, now: Time) -> Drain {
-    for entry in earlier.targets.entries.iter_mut().filter(|_| earlier.may_deregister) {
-        (entry.state, entry.last) = (TargetState::Gone, false);
+    if earlier.may_deregister {
+        earlier.targets.take_for_gone();
     }
     earlier.targets.search_again();
     Drain {

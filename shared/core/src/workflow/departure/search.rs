@@ -179,7 +179,7 @@ impl Search {
         let digests: Vec<String> = listed.iter().map(|group| Targets::digest(group)).collect();
         for Departing { targets, .. } in self.served.values_mut() {
             if digests.iter().all(|digest| targets.has_searched(digest)) {
-                (targets.is_searched, targets.searched) = (true, BTreeSet::new());
+                targets.end_search();
             }
         }
     }

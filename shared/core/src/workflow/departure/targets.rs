@@ -9,7 +9,7 @@ use crate::model::time::seconds;
 use crate::model::{Instance, names};
 use crate::plan::{POLL, Place, Plan, Role, SLOW_POLL, Subject, View, Want};
 use crate::report::Kind;
-use crate::stored::{Drain, Entry, TargetState, Targets};
+use crate::stored::{Drain, Entry, TargetState};
 use crate::workflow::scope;
 
 /// The longest time between looks while only connection draining is awaited.
@@ -23,7 +23,7 @@ pub fn allow_deregistration(view: &View, plan: &mut Plan, drain: &mut Drain, tim
     if !view.settings.load_balancers.enabled
         || view.instance_if_read().is_some_and(|instance| !scope::require_tag(view, plan, instance, undone))
     {
-        drain.targets = Targets { is_searched: true, ..Targets::default() };
+        leave_targets_alone(drain);
     }
     drain.may_deregister |= timing.deadline.is_some();
     if drain.may_deregister {
@@ -48,6 +48,13 @@ pub fn allow_deregistration(view: &View, plan: &mut Plan, drain: &mut Drain, tim
         let message = format!("the last healthy target of {names}: it stays until another is healthy or {end}");
         plan.condition(Kind::LastTarget, "", message).target_groups(last.iter().map(|entry| &entry.group));
     }
+}
+
+/// Nothing waits for ELB any more. What may have been deregistered stays on record, for the instance's return.
+fn leave_targets_alone(drain: &mut Drain) {
+    drain.keep_owed_targets();
+    drain.targets.take_for_gone();
+    drain.targets.end_search();
 }
 
 /// A load balancer controller would register the instance again while its Node lacks the label.

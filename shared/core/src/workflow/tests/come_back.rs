@@ -8,7 +8,7 @@ use crate::plan::{Fact, Tried};
 use crate::ports::Fault;
 use crate::report::Kind;
 use crate::stored::Entry;
-use crate::stored::TargetState::{Gone, Registered};
+use crate::stored::TargetState::{DrainingUntil, Gone, Registered};
 use crate::stored::notice::Cause;
 
 /// The instance had left a group of the cluster when its drain was called off at 10.
@@ -62,6 +62,31 @@ fn targets_are_registered_again_with_the_clusters_groups() {
             "it was never allowed to leave",
             unmoved().drain(|it| it.may_deregister = false),
             "no register; no drain on record",
+        ),
+    ]);
+}
+
+#[test]
+fn targets_stay_on_record_while_load_balancers_are_out_of_reach() {
+    let switch = |scene: Scene, is_on| scene.with(|it| it.settings.load_balancers.enabled = is_on);
+    let with = |entry| draining("", Cause::Drain).targets([entry]).pods([pod("web")]).then();
+    let left = || with(entry(WEB, DrainingUntil(time(300))));
+    let restore = |scene: Scene| {
+        scene.then().at(20).told(Cause::Restore).with(|it| it.group_tags = pairs(&[("KubernetesCluster", "prod")]))
+    };
+    check(&[
+        ("evictions wait for them no more", switch(left(), false), "evict"),
+        (
+            "the return names them",
+            restore(switch(left(), false)),
+            "not-registered: not registered again with web:80: load_balancers.enabled is false; no register",
+        ),
+        ("they are switched on again by then", switch(restore(switch(left(), false)), true), "register again with web"),
+        ("the instance has lost its tag", restore(left().untagged()), "not-registered names web"),
+        (
+            "the target never left",
+            restore(switch(with(Entry { last: true, ..entry(WEB, Registered) }), false)),
+            "no not-registered",
         ),
     ]);
 }
