@@ -163,7 +163,7 @@ fn reason(holder: Holder, record: &Record) -> String {
         (Holder::Gate, _) | (Holder::Departure, Some(Reason::AddressLost)) => "the node has lost its address",
         (Holder::Repair, _) => "a repair is under way",
         (Holder::Departure, Some(Reason::Shutdown)) => "the instance is not running",
-        (Holder::Departure, _) if record.departure.causes.contains_key(&Reason::LifecycleHook) => {
+        (Holder::Departure, _) if record.departure.is_scale_in() => {
             "Auto Scaling is taking the instance away, and that cannot be called off"
         }
         (Holder::Departure, Some(Reason::ScheduledMaintenance)) => "EC2 still lists maintenance",

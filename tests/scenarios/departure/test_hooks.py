@@ -140,3 +140,21 @@ def test_heartbeats_go_on_through_an_outage(bed, scale_in, api, calls):
     pod.release()
 
     assert bed.when("pod-gone", pod) < bed.when("hook-completed", action)
+
+
+def test_the_sweep_cordons_a_member_whose_attached_groups_drain_before_its_hook(bed):
+    group = bed.group()
+    hook, node = group.hook("terminate"), bed.node(group=group)
+    pod = bed.pod(node)
+    group.members[node.instance] = "Terminating"
+
+    bed.sweep()
+    bed.settle()
+    assert (node.cordoned, pod.running) == (True, True)
+    refused = bed.usher("restore", node.name)
+    assert (refused.returncode, "Auto Scaling" in refused.stdout, node.cordoned) == (1, True, True)
+
+    action = hook.begin(node)
+    bed.send(events.lifecycle(action))
+
+    assert bed.when("pod-gone", pod) < bed.when("hook-completed", action)

@@ -27,7 +27,9 @@ pub enum Lifecycle {
     WarmWait,
     Warm,
     TerminateWait,
-    /// The instance is terminating, detaching or on standby.
+    /// The group has begun to terminate the instance, and no hook holds it.
+    Terminating,
+    /// The instance is terminated, detaching or on standby.
     Leaving,
 }
 
@@ -37,11 +39,17 @@ impl Lifecycle {
         matches!(self, Self::LaunchWait | Self::WarmWait | Self::TerminateWait)
     }
 
+    /// Whether the instance is in service, or on its way there.
+    pub fn is_staying(self) -> bool {
+        matches!(self, Self::Serving | Self::LaunchWait)
+    }
+
     pub fn from_state(state: &str) -> Self {
         match state {
             "Pending:Wait" => Self::LaunchWait,
             "Warmed:Pending:Wait" => Self::WarmWait,
             "Terminating:Wait" | "Warmed:Terminating:Wait" => Self::TerminateWait,
+            "Terminating" | "Terminating:Proceed" => Self::Terminating,
             "InService" | "Pending" | "Pending:Proceed" => Self::Serving,
             _ if state.starts_with("Warmed:") => Self::Warm,
             _ => Self::Leaving,

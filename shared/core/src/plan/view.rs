@@ -121,6 +121,11 @@ impl<'a> View<'a> {
         self.ask(self.round.facts.lifecycles.get(id), || Need::Lifecycle(id.clone()))
     }
 
+    /// Gives the instance's state in its group if that has been read, and does not ask for it otherwise.
+    pub fn lifecycle_if_read(&self) -> Option<Lifecycle> {
+        *self.round.facts.lifecycles.get(&self.subject.instance)?.known()?
+    }
+
     pub fn group(&self, name: &str) -> Option<&'a Option<Group>> {
         self.ask(self.round.facts.groups.get(name), || Need::Group(name.to_owned()))
     }

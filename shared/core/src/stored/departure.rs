@@ -30,6 +30,7 @@ pub enum Reason {
     ScheduledMaintenance,
     AddressLost,
     Manual,
+    Terminating,
     Shutdown,
     LifecycleHook,
     SpotInterruption,
@@ -131,6 +132,11 @@ impl Departure {
 
     pub fn is_departing(&self) -> bool {
         self.closing_reasons().next().is_some()
+    }
+
+    /// Whether Auto Scaling is taking the instance away, which cannot be called off.
+    pub fn is_scale_in(&self) -> bool {
+        self.causes.contains_key(&Reason::LifecycleHook) || self.causes.contains_key(&Reason::Terminating)
     }
 
     pub fn terminates(&self) -> bool {

@@ -26,10 +26,9 @@ pub fn apply(view: &View, plan: &mut Plan, draft: &mut Draft, departure: &mut De
     Some(void_until)
 }
 
-/// Auto Scaling cannot be told to keep an instance that waits at a terminate hook.
+/// Auto Scaling cannot be told to keep an instance that it has begun to terminate.
 fn is_being_terminated(view: &View, departure: &Departure) -> bool {
-    departure.causes.contains_key(&Reason::LifecycleHook)
-        && !matches!(view.lifecycle(), Some(None | Some(Lifecycle::Serving | Lifecycle::LaunchWait)))
+    departure.is_scale_in() && !view.lifecycle().is_some_and(|state| state.is_none_or(Lifecycle::is_staying))
 }
 
 fn remember(plan: &mut Plan, draft: &mut Draft, departure: &Departure, restored: Time) {

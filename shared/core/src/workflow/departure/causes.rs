@@ -47,6 +47,20 @@ pub fn update(view: &View, plan: &mut Plan, draft: &mut Draft, departure: &mut D
             && (departure.causes.contains_key(&Reason::AddressLost) || address::is_seen_without(view));
         follow(departure, Reason::AddressLost, is_lost, view.now);
         maintenance::update(view, plan, draft, departure);
+        follow_group(view, departure);
+    }
+}
+
+/// A group drains the target groups that are attached to it before its hook begins, and sends no event until then.
+/// That takes minutes, in which no pod should land on the node. The sweep reads the state of every member.
+fn follow_group(view: &View, departure: &mut Departure) {
+    match view.lifecycle_if_read() {
+        Some(Lifecycle::Terminating) => {
+            let response = (rules(&Reason::Terminating).response)(&view.settings.departure.responses);
+            departure.causes.entry(Reason::Terminating).or_insert_with(|| Warning::new(view.now, response));
+        }
+        Some(state) if state.is_staying() => _ = departure.causes.remove(&Reason::Terminating),
+        _ => {}
     }
 }
 
@@ -94,7 +108,7 @@ fn is_over(view: &View, reason: &Reason, cause: &Warning, is_recorded: bool) -> 
     if !may_be_back {
         return Some(false);
     }
-    let is_back = matches!(view.lifecycle(), Some(Some(Lifecycle::Serving | Lifecycle::LaunchWait)));
+    let is_back = view.lifecycle().is_some_and(|state| state.is_some_and(Lifecycle::is_staying));
     view.round.facts.lifecycles.contains_key(&view.subject.instance).then_some(is_back)
 }
 

@@ -142,6 +142,29 @@ fn a_terminate_hook_is_over_once_the_group_has_the_instance_back() {
 }
 
 #[test]
+fn a_member_that_its_group_has_begun_to_terminate_is_cordoned() {
+    let member = |state| scene("").role(Role::Sweep).pods([pod("web")]).in_group(Some(Lifecycle::from_state(state)));
+    let closed = || member("Terminating").then().at(10);
+    let unread = |scene: Scene| scene.facts(|it| it.lifecycles.clear());
+    let hooked = || closed().in_group(Some(Lifecycle::TerminateWait)).at(300).told(terminate_hook());
+    check(&[
+        (
+            "its attached groups are draining",
+            member("Terminating"),
+            "cordon; add taint node-usher/disrupted=terminating:NoSchedule; no evict; no drain on record",
+        ),
+        ("it is on standby", member("Standby"), "no cordon"),
+        ("no call is made to find out", unread(member("Terminating")), "no cordon; no read Lifecycle"),
+        ("so other passes leave the marks", unread(closed()), "no uncordon"),
+        ("the group has it in service after all", closed().in_group(Some(Lifecycle::Serving)), "uncordon"),
+        ("a restore is refused", closed().told(Cause::Restore), "no uncordon; cause terminating since 0"),
+        ("which takes a read to tell", unread(closed().told(Cause::Restore)), "read Lifecycle"),
+        ("the hook has its whole time", hooked(), "cause lifecycle-hook since 300; drain on record"),
+        ("and drains it", hooked().then().targets([]), "evict"),
+    ]);
+}
+
+#[test]
 fn a_restore_calls_off_what_came_before_it() {
     let restore = |cause| scene("").told(cause).then().at(10).told(Cause::Restore);
     let restored = || restore(spot_warning(120)).then().without_notices();
