@@ -135,8 +135,8 @@ def test_a_record_full_of_invented_groups_does_not_use_up_a_neighbours_calls(bed
         {"group": f"{prefix}/invented/{n}", "port": 80, "standing": "registered"}
         for n in range(1000)
     ]
-    targets = {"surveyed": True, "targets": invented}
-    forge(forger, departure=departure(FAR, released=True, ledger=targets))
+    forged = {"surveyed": True, "targets": invented}
+    forge(forger, departure=departure(FAR, released=True, ledger=forged))
     write(forger, labels={"node-usher/deregistering": "true"})
     bed.aws.enforce_rate_limits()
 
