@@ -106,6 +106,20 @@ def test_bad_messages_hold_up_no_other_and_end_whole_among_the_dead_letters(bed)
     assert not bystander.cordoned
 
 
+def test_a_newer_releases_notice_is_kept_and_the_rest_of_its_message_is_served(bed):
+    bed.queue.visibility_timeout, bed.queue.max_receives = 1, 1
+    node, other = bed.node(), bed.node()
+    pod = bed.pod(node)
+
+    bed.send(events.sqs(ours(notice(other, "eclipse"), notice(node, "drain", at=FAR))))
+
+    wait(lambda: pod.gone)
+    bed.queue.hurry()
+    (letter,) = wait(lambda: bed.queue.dead_letters)
+    (kept,) = json.loads(letter.body)["notices"]
+    assert (kept["instance"], kept["cause"]) == (other.instance.id, {"kind": "eclipse"})
+
+
 def test_a_forged_message_reaches_no_other_node_and_no_other_cluster(bed, soon):
     node, neighbour, stranger = bed.node(), bed.node(), bed.instance(cluster="other")
     targets, pod = bed.target_group(node, neighbour, stranger), bed.pod(neighbour)

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Event, EventError, Reader, Reading, fields, lifecycle};
-use crate::stored::message;
+use crate::stored::message::{self, Message};
 
 /// A dead letter from a queue behind a topic, as the AWS CLI prints it, is five deep.
 const DEPTH_LIMIT: usize = 12;
@@ -39,7 +39,7 @@ pub fn open(reader: &Reader<'_>, payload: &Value, depth: usize) -> Result<Readin
     }
     if let Some(version) = payload.get(message::VERSION_KEY) {
         return match fields(version, message::VERSION_KEY)? {
-            ..=message::VERSION => Ok(Reading { work: fields(payload, "")?, ..Reading::default() }),
+            ..=message::VERSION => our_message(fields(payload, "")?),
             newer => Err(EventError::Newer(newer)),
         };
     }
@@ -64,6 +64,15 @@ pub fn open(reader: &Reader<'_>, payload: &Value, depth: usize) -> Result<Readin
         return direct_lifecycle_action(reader, payload);
     }
     reader.bus_event(payload)
+}
+
+/// A message with nothing that this release can act on is refused, so that the dead-letter queue keeps it.
+fn our_message(work: Message) -> Result<Reading, EventError> {
+    let unknown: Vec<&str> = work.notices.iter().filter_map(|notice| notice.cause.unknown_kind()).collect();
+    match unknown.first() {
+        Some(kind) if unknown.len() == work.len() => Err(EventError::UnknownCauses((*kind).to_owned())),
+        _ => Ok(Reading { work, ..Reading::default() }),
+    }
 }
 
 /// A hook can send to SQS or SNS by itself, with the fields at the top level.

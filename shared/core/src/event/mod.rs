@@ -32,6 +32,8 @@ pub enum EventError {
     Field { field: String, problem: String },
     #[error("the message is in format {0}, from a newer release of node-usher than this one")]
     Newer(u64),
+    #[error("the message has only a `{0:.63}` notice or others that this release of node-usher does not know")]
+    UnknownCauses(String),
     #[error("the event is in more envelopes than the limit of {0}")]
     Nested(usize),
 }

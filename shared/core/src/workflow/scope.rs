@@ -97,7 +97,7 @@ fn is_recent(view: &View, is_wanted: impl Fn(&Cause) -> bool) -> bool {
     view.notice(is_wanted).is_some_and(|notice| view.now < notice.at + VISIBILITY_LAG)
 }
 
-/// After a rollback, a newer release's notice stays in the queue until it expires, in case that release comes back.
+/// After a rollback, a newer release's notice goes back to the queue. Once it is alone there, it becomes a dead letter.
 fn keep_unknown_notices(view: &View, plan: &mut Plan) {
     if let Some(kind) = view.subject.notices.iter().find_map(|notice| notice.cause.unknown_kind()) {
         plan.note(Kind::Ignored, format!("the `{kind:.63}` notice is from a newer release, and is kept as it is"));
