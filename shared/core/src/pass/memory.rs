@@ -17,6 +17,8 @@ pub struct Memory {
     pub(super) chains: Chains,
     /// The last list of target groups had some to search.
     pub(super) has_seen_groups: Cell<bool>,
+    /// A write to our Lease has gone unanswered, so none is made before this time.
+    pub(super) lease_is_slow_until: Cell<Time>,
     pub(super) tags: Recent<Pairs>,
     pub(super) delays: Recent<Duration>,
     pub(super) members: Recent<BTreeSet<InstanceId>>,

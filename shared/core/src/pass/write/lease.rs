@@ -10,6 +10,8 @@ use crate::ports::{Answer, Fault, Lease};
 
 /// A Lease that claims to last longer than any step is not believed.
 const LONGEST_HOLD: Duration = seconds(20);
+/// A process does without the Lease for this long after a write to it has gone unanswered.
+const AVOIDED_FOR: Duration = seconds(30);
 
 pub enum Claim {
     /// The value is the Lease's resource version.
@@ -19,6 +21,9 @@ pub enum Claim {
 }
 
 pub async fn claim(live: &Live<'_>, until: Time) -> Claim {
+    if live.env.clock.now() < live.env.memory.lease_is_slow_until.get() {
+        return Claim::Unavailable;
+    }
     let Ok(lease) = live.calls.one(Service::Cluster, "read our Lease", live.env.cluster.lease()).await else {
         return Claim::Unavailable;
     };
@@ -42,11 +47,16 @@ impl Claim {
     }
 }
 
-/// A write that an admission webhook delays is not worth waiting for, and no failure of the work itself.
+/// A write that an admission webhook delays is not worth waiting for, and no failure of the work itself. Nor is it
+/// tried again soon: the wait would leave every invocation too little time for a Node's patch through the same webhook.
 async fn write(Live { env, calls, .. }: &Live<'_>, lease: &Lease) -> Answer<String> {
     let answer = calls.quietly(Service::Cluster, CALL_LIMIT, env.cluster.set_lease(lease, env.clock.now())).await;
-    if let Some(error) = answer.as_ref().err().filter(|error| error.fault != Fault::Timeout) {
-        calls.report("write our Lease", error);
+    match &answer {
+        Err(error) if error.fault == Fault::Timeout => {
+            env.memory.lease_is_slow_until.set(env.clock.now() + AVOIDED_FOR)
+        }
+        Err(error) => calls.report("write our Lease", error),
+        Ok(_) => {}
     }
     answer
 }
