@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from bed import DISRUPTED, GATE, events, wait
+from bed import DISRUPTED, GATE, events, holds, wait
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +30,21 @@ def test_a_spot_drain_keeps_its_order_when_every_write_takes_ten_seconds(bed, re
     wait(lambda: pod.gone)
     reported(node, "marked")
     reported(node, "evicted", pod.name)
+    assert not bed.reports(kind="call-failed")
+
+
+def test_a_patch_that_loses_a_race_in_its_last_second_is_not_blamed_on_the_webhook(bed):
+    node = bed.adopted_node()
+    bed.queue.pause()
+    bed.kubernetes.faults.hang("patch nodes")
+
+    invocation = bed.start(events.spot_warning(node))
+    # The write is given up 2.7 s before the deadline, and no pass begins in the second before that.
+    deadline = wait(lambda: invocation.deadline)
+    holds(lambda: not invocation.done.is_set(), deadline - 3.7 - time.time())
+    node.label({"changed": "true"})
+
+    assert invocation.finished().queued == 1
     assert not bed.reports(kind="call-failed")
 
 

@@ -1,14 +1,20 @@
 //! The one way in which a Node is written: a patch that is conditional on what was read.
 
+use std::time::Duration;
+
 use super::slow::{Attempt, Late};
 use super::{Live, Saved, skip_patch};
 use crate::model::{Node, NodePatch};
-use crate::pass::calls::Service;
+use crate::pass::Env;
+use crate::pass::calls::{Service, within};
 use crate::plan::{Place, Plan, Subject, Tried, Unwritable};
 use crate::ports::{Answer, CallError, Clock, Fault};
 use crate::report::Report;
 use crate::stored::WriteNews;
 use crate::workflow::marks_alone;
+
+/// The time for one more read of a Node whose patch is given up. It comes out of what is kept back for the queue.
+const LAST_LOOK: Duration = Duration::from_millis(300);
 
 pub async fn save(live: &Live<'_>, subject: &mut Subject, plan: &Plan) -> Saved {
     give_up_overtaken(live, subject);
@@ -81,17 +87,24 @@ async fn send(
     plan: &Plan,
 ) -> Option<Result<Node, Fault>> {
     let (key, what) = (write_name(name, &patch.resource_version), format!("patch a Node ({name})"));
+    let was_overtaken = has_changed(live.env, name.to_owned(), patch.resource_version.clone());
     let (cluster, name, patch) = (live.env.cluster, name.to_owned(), patch.clone());
     match live.slow.make((subject.instance.clone(), key), async move || cluster.patch_node(&name, &patch).await).await {
         Attempt::Answered(answer) => {
             Some(answer.inspect_err(|error| live.calls.report(&what, error)).map_err(|error| error.fault))
         }
         Attempt::Slow(write) => {
-            live.slow.keep(write, what, when_answered(live.env.clock, subject, plan));
+            live.slow.keep(write.or_overtaken(was_overtaken), what, when_answered(live.env.clock, subject, plan));
             None
         }
         Attempt::UnderWay => None,
     }
+}
+
+/// A Node that cannot be read at once counts as unchanged.
+async fn has_changed(env: Env<'_>, name: String, resource_version: String) -> bool {
+    let node = within(env.clock, LAST_LOOK, env.cluster.node(&name)).await;
+    node.is_ok_and(|node| node.is_none_or(|node| node.resource_version != resource_version))
 }
 
 /// Says what is to be made of a slow patch's answer, once the pass has gone on without it.

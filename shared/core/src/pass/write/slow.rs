@@ -60,6 +60,23 @@ pub struct SlowWrite<'a, T> {
     answer: LocalBoxFuture<'a, Answer<T>>,
 }
 
+impl<'a, T: 'a> SlowWrite<'a, T> {
+    /// If the write is never answered, this asks whether it had lost a race, and then takes that for the answer. The API
+    /// server sends such a write through the mutating webhooks a second time before it says so.
+    pub fn or_overtaken(self, was_overtaken: impl Future<Output = bool> + 'a) -> Self {
+        let Self { key, began, answer } = self;
+        let answer = async move {
+            match answer.await {
+                Err(error) if error.fault == Fault::Timeout && was_overtaken.await => {
+                    Err(CallError { fault: Fault::Conflict, ..error })
+                }
+                answer => answer,
+            }
+        };
+        Self { key, began, answer: answer.boxed_local() }
+    }
+}
+
 /// What came of a write after its pass had gone on without it.
 #[derive(Default)]
 pub struct Late {
