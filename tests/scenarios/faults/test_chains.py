@@ -9,6 +9,9 @@ import pytest
 from bed import events, holds, wait
 from bed.functions.pump import POLLERS
 
+# A follow-up's delay of 2 s, less what the clocks of two processes may differ by.
+SHORTEST_LINK = 1.75
+
 
 @pytest.fixture
 def draining(bed):
@@ -31,10 +34,14 @@ def test_sends_that_take_effect_unconfirmed_do_not_multiply_a_chain(bed, drainin
     def chains():
         return sum(not message.receives for message in list(bed.queue.messages))
 
+    # Each process goes on with one chain for each link, and may send its next message twice.
+    most = 1 if trouble == "slow" else 2 * POLLERS
+    began, sent = time.time(), len(bed.queue.sent)
     with fault:
-        # Each process goes on with one chain at most, and may send its next message twice.
-        holds(lambda: chains() <= (1 if trouble == "slow" else 2 * POLLERS), 25)
+        # While one link's messages are being taken up, those of the next are sent already.
+        holds(lambda: chains() <= (most if trouble == "slow" else 2 * most), 25)
         assert fault.hits >= 4
+        assert len(bed.queue.sent) - sent <= most * (1 + (time.time() - began) / SHORTEST_LINK)
 
     pod.release()
     wait(lambda: bed.reports(node, "drained"))
