@@ -15,7 +15,7 @@ use super::write::{self, Claim, Saved, Writer};
 use crate::model::selector::Selector;
 use crate::model::time::{Time, seconds};
 use crate::model::{InstanceId, names};
-use crate::plan::{Fact, Need, Subject, Want};
+use crate::plan::{Fact, Need, Role, Subject, Want};
 use crate::ports::{Fault, Freshness};
 use crate::report::Report;
 use crate::workflow::departure::search::{self, Search};
@@ -40,7 +40,9 @@ pub async fn step(pass: &mut Pass<'_>, cases: &mut [Case]) -> bool {
     if pass.load.lists_groups_before_lease() && cases.iter().any(searches) && !env.memory.has_seen_groups.get() {
         listed = scan::groups(&pass.reader, env.clock.now() + SHORTEST_SLICE).await.ok();
     }
-    let is_shared = listed.as_ref().is_none_or(|groups| !groups.is_empty());
+    // The sweep has every Node already, so a mere look has nothing to share. It may come every minute for a day.
+    let is_lone_look = pass.role == Role::Sweep && cases.iter().all(|case| case.plan.balancers < Want::Deregistration);
+    let is_shared = !is_lone_look && listed.as_ref().is_none_or(|groups| !groups.is_empty());
     let lease_ends = env.deadline.min(env.clock.now() + SLICE + RESERVE * 2);
     let claim = if is_shared { writer.claim_lease(lease_ends).await } else { Claim::Unavailable };
     if matches!(claim, Claim::Taken) {
