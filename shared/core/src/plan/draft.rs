@@ -119,7 +119,7 @@ impl<'a> Draft<'a> {
             match marks.iter_mut().find(|holding| holding.mark == *mark) {
                 Some(holding) => _ = holding.holders.insert(holder),
                 None if is_absent => {
-                    marks.push(Holding { mark: mark.clone(), holders: BTreeSet::from([holder]), replaced })
+                    marks.push(Holding { mark: mark.clone(), holders: BTreeSet::from([holder]), replaced });
                 }
                 None => {}
             }

@@ -53,7 +53,7 @@ async fn write(Live { env, calls, .. }: &Live<'_>, lease: &Lease) -> Answer<Stri
     let answer = calls.quietly(Service::Cluster, CALL_LIMIT, env.cluster.set_lease(lease, env.clock.now())).await;
     match &answer {
         Err(error) if error.fault == Fault::Timeout => {
-            env.memory.lease_is_slow_until.set(env.clock.now() + AVOIDED_FOR)
+            env.memory.lease_is_slow_until.set(env.clock.now() + AVOIDED_FOR);
         }
         Err(error) => calls.report("write our Lease", error),
         Ok(_) => {}

@@ -145,9 +145,9 @@ impl Search {
             going.extend(allowed.filter(is_recorded).map(|entry| Target { instance: id.clone(), port: entry.port }));
         }
         let registered = seen.iter().filter(|it| it.is_registered() && self.departing.contains(&it.target.instance));
-        let mut left: BTreeSet<&Target> = registered.map(|it| &it.target).collect();
-        going.iter().for_each(|target| _ = left.remove(target));
-        self.left.insert(group.to_owned(), left.into_iter().cloned().collect());
+        let registered: BTreeSet<&Target> = registered.map(|it| &it.target).collect();
+        let left = registered.difference(&going.iter().collect()).map(|target| (*target).clone()).collect();
+        self.left.insert(group.to_owned(), left);
         (!going.is_empty()).then(|| Action::Deregister(group.to_owned(), going, until))
     }
 
