@@ -16,7 +16,11 @@ fn value(text: &str) -> Value {
 
 #[test]
 fn a_record_of_format_1_opens_whole() {
-    let later = [include_str!("stored/record-1-finalizer.json"), include_str!("stored/record-1-replaced-label.json")];
+    let later = [
+        include_str!("stored/record-1-finalizer.json"),
+        include_str!("stored/record-1-replaced-label.json"),
+        include_str!("stored/record-1-terminating.json"),
+    ];
     for sample in later.into_iter().chain([RECORD_1]) {
         assert_eq!(value(&Record::decode(sample).unwrap().encode().unwrap()), value(sample));
     }
