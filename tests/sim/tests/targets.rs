@@ -54,3 +54,32 @@ fn a_target_comes_back_although_the_invocation_that_found_it_was_lost() {
     };
     Simulation::new(&history).finish().unwrap();
 }
+
+#[test]
+fn a_target_comes_back_when_a_repair_restarts_an_instance_that_was_to_be_terminated() {
+    let history = History {
+        dice: 12_604_907_495_463_356_620,
+        features: Features { repair: true, warnings_are_queued: true, ..Features::default() },
+        faults: Faults {
+            events_dropped: 5,
+            events_disturbed: 17,
+            calls_failed: 29,
+            calls_slow: 4,
+            reads_stale: 3,
+            passes_killed: 11,
+            races: 0,
+            writes_delayed: 70,
+        },
+        load: Load::default(),
+        running: 1,
+        pool_size: 1,
+        steps: vec![
+            (108, 0, Step::Storm),
+            (0, 0, Step::Sicken),
+            (76, 4, Step::Terminate),
+            (41, 4, Step::Rebalance),
+            (41, 4, Step::TerminateHook { warm: false }),
+        ],
+    };
+    Simulation::new(&history).finish().unwrap();
+}

@@ -51,7 +51,7 @@ pub async fn step(pass: &mut Pass<'_>, cases: &mut [Case]) -> bool {
     pass.has_had_lease = true;
     pass.reader.facts.registered.clear();
     let mut others = if is_shared { other_marked_nodes(&pass.reader, cases).await } else { Vec::new() };
-    let own = cases.iter().filter(|case| search::may_return(&case.plan.record.departure)).map(|case| &case.subject);
+    let own = cases.iter().filter(|case| search::may_return(&case.plan.record)).map(|case| &case.subject);
     let is_old = |id: &&InstanceId| !pass.reader.facts.is_fresh(id, env.clock.now() - search::FRESH);
     let old = own.chain(&others).map(|subject| &subject.instance).filter(is_old).cloned().map(Need::Instance).collect();
     pass.reader.read(old).await;

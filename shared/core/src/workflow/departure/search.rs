@@ -17,7 +17,7 @@ use crate::plan::{Action, Plan, Round, Subject, Tried};
 use crate::ports::Fault;
 use crate::report::Report;
 use crate::stored::notice::Cause;
-use crate::stored::{Departure, Drain, Entry, TargetState, Targets};
+use crate::stored::{Drain, Entry, Record, TargetState, Targets};
 use crate::workflow::spared;
 
 /// Deregistration is not conditional, so it rests on no older read of EC2: the instance may have been started since.
@@ -48,20 +48,22 @@ pub struct Search {
     is_rehearsed: bool,
 }
 
-/// Whether the instance has a drain, and could be started again after it.
-pub fn may_return(departure: &Departure) -> bool {
-    departure.drain.is_some() && !departure.terminates()
+/// Whether the instance has a drain, and could be started again after it. A repair that is under way may restart even
+/// one that was to be terminated.
+pub fn may_return(record: &Record) -> bool {
+    record.departure.drain.is_some() && (!record.departure.terminates() || record.repair_run().is_some())
 }
 
 impl Search {
     /// Serves the subject too, if it has a drain that is ours to go on with.
     pub fn add(&mut self, round: Round, subject: &Subject, is_watched: bool) {
-        let (departure, settings) = (subject.draft().record.departure, round.settings);
+        let record = subject.draft().record;
+        let (departure, settings) = (&record.departure, round.settings);
         let Some(drain) = departure.drain.clone().filter(|drain| drain.returning.is_none()) else { return };
         self.departing.insert(subject.instance.clone());
         // A write to AWS needs our tag, and a warning about an earlier run of the instance is void.
         let is_due = round.facts.instance(&subject.instance).is_some_and(|instance| {
-            instance.belongs_to(&settings.cluster) && is_still_draining(&departure, instance, round.now)
+            instance.belongs_to(&settings.cluster) && is_still_draining(departure, instance, round.now)
         });
         let is_ours = match subject.node() {
             Some(node) => spared(node, settings).is_none() && !awaits_label(subject, &drain),
@@ -69,7 +71,7 @@ impl Search {
             None => subject.notices.iter().any(|notice| notice.cause != Cause::Check),
         };
         if is_due && is_ours && subject.speaks_for_instance() && (is_watched || drain.is_deregistering()) {
-            let must_record = !departure.terminates() && !settings.dry_run;
+            let must_record = may_return(&record) && !settings.dry_run;
             let recorded = must_record.then(|| subject.durable_record().departure.drain.unwrap_or_default().targets);
             let it = Departing { targets: drain.targets.clone(), drain, recorded, is_watched, deregistered: vec![] };
             self.served.insert(subject.instance.clone(), it);

@@ -62,7 +62,7 @@ fn only_a_current_drain_of_ours_is_served() {
         let search = search(&scene, is_watched);
         assert_eq!((search.serves(&scene.subject), search.instances()), (expected, usize::from(expected)), "{rule}");
     }
-    let returns = |scene: Scene| may_return(&scene.plan().record.departure);
+    let returns = |scene: Scene| may_return(&scene.plan().record);
     assert_eq!([scene("").told(Cause::Drain), warned(), scene("")].map(returns), [true, false, false]);
 }
 
