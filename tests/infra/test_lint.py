@@ -19,6 +19,8 @@ COMMANDS = [
 ]
 
 
+# A linter is installed when it is first used, and SAM alone takes two minutes for that.
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[0])
 def test_a_linter_finds_nothing(command, tmp_path):
     name, *arguments = command.split()
