@@ -51,14 +51,13 @@ pub async fn sweep(session: &Session) -> Result<Vec<Report>, Failure> {
     rehearse(session, Start::Sweep).await.map_err(could_not("list the Nodes"))
 }
 
-/// Rehearses a drain by hand.
-pub async fn drain(session: &Session, target: &Target) -> Vec<Report> {
-    let work = Message::of(vec![session.notice(target, Cause::Drain)]);
+/// Rehearses the pass that a notice with this cause would begin.
+pub async fn notice(session: &Session, target: &Target, cause: Cause) -> Vec<Report> {
+    let work = Message::of(vec![session.notice(target, cause)]);
     rehearse(session, Start::FollowUp(work)).await.unwrap_or_default()
 }
 
 /// Unlike the sweep, it says why it leaves an instance alone.
 pub async fn check(session: &Session, target: &Target) -> Vec<Report> {
-    let work = Message::of(vec![session.notice(target, Cause::Check)]);
-    rehearse(session, Start::FollowUp(work)).await.unwrap_or_default()
+    notice(session, target, Cause::Check).await
 }

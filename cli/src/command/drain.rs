@@ -23,7 +23,7 @@ pub async fn run(options: &Options, out: &Output, name: &str, manner: Manner) ->
     let drain = async {
         // What a restore cannot undo is said before anything is written.
         if !session.settings().dry_run {
-            let reports = preview::drain(&session, &target).await;
+            let reports = preview::notice(&session, &target, Cause::Drain).await;
             reports.into_iter().filter(|it| it.kind == Kind::UntaggedGroup).for_each(|report| progress.say(report));
         }
         progress.run(Start::FollowUp(Message::of(vec![session.notice(&target, Cause::Drain)]))).await

@@ -137,11 +137,7 @@ fn stays(node: &Node, settings: &Settings, is_spared: bool, was_stray: bool) -> 
     let (name, label) = (&node.name, names::EXCLUDE_FROM_BALANCERS);
     for (mark, is_on, command) in [
         (Mark::Cordon, node.unschedulable, format!("uncordon {name}")),
-        (
-            Mark::Exclusion,
-            node.labels.get(label).is_some_and(|it| names::excludes(it)),
-            format!("label node {name} {label}-"),
-        ),
+        (Mark::Exclusion, node.is_excluded(), format!("label node {name} {label}-")),
     ] {
         if is_on && record.marks.iter().all(|holding| holding.mark != mark) {
             let why = format!("no record says that it is ours; `kubectl {command}` removes it");

@@ -3,6 +3,7 @@
 import time
 
 from bed import events, wait
+from bench.coming_back import restarted_node
 
 TEAM = {"team": "web"}
 # This is more than the 40 calls that ELB allows in a burst.
@@ -31,13 +32,7 @@ def test_a_group_that_is_deleted_after_it_was_listed_hides_no_other(bed):
 
 
 def test_a_return_to_many_groups_ends_and_wastes_few_calls(bed):
-    node, stayer = bed.node(), bed.node()
-    groups = [bed.target_group(node, stayer, delay=0) for _ in range(MANY)]
-    bed.send(events.spot_warning(node, "stop", ago=30))
-    wait(lambda: not any(group.serves(node) for group in groups))
-    bed.settle()
-    node.instance.stop()
-    node.instance.start()
+    node, groups = restarted_node(bed, MANY)
     bed.aws.enforce_rate_limits()
     since = time.time()
 

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Instance, InstanceId, Pairs, Taint};
+use super::{Instance, InstanceId, Pairs, Taint, names};
 use crate::model::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,6 +37,11 @@ pub struct Readiness {
 }
 
 impl Node {
+    /// Whether the Node has the label that keeps it out of load balancers, with a value that does so.
+    pub fn is_excluded(&self) -> bool {
+        self.labels.get(names::EXCLUDE_FROM_BALANCERS).is_some_and(|value| names::excludes(value))
+    }
+
     /// Groups Nodes by the instance that they claim. Those that claim none are left out.
     pub fn by_instance(nodes: Vec<Self>) -> BTreeMap<InstanceId, Vec<Self>> {
         let mut claims: BTreeMap<InstanceId, Vec<Self>> = BTreeMap::new();

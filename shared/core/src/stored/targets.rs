@@ -132,10 +132,9 @@ impl Targets {
 
     /// Adds what another pass found out.
     pub fn absorb(&mut self, other: &Self) {
-        self.is_searched |= other.is_searched;
         self.searched.extend(other.searched.iter().cloned());
-        if self.is_searched {
-            self.searched.clear();
+        if self.is_searched || other.is_searched {
+            self.end_search();
         }
         self.remember(other);
     }

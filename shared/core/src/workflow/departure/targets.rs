@@ -6,7 +6,7 @@ use super::staying::must_go;
 use super::timing::Timing;
 use crate::model::text::list;
 use crate::model::time::seconds;
-use crate::model::{Instance, names};
+use crate::model::{Instance, Node};
 use crate::plan::{POLL, Place, Plan, Role, SLOW_POLL, Subject, View, Want};
 use crate::report::Kind;
 use crate::stored::{Drain, Entry, TargetState};
@@ -59,8 +59,7 @@ fn leave_targets_alone(drain: &mut Drain) {
 
 /// A load balancer controller would register the instance again while its Node lacks the label.
 pub fn awaits_label(subject: &Subject, drain: &Drain) -> bool {
-    let label = subject.node().and_then(|node| node.labels.get(names::EXCLUDE_FROM_BALANCERS));
-    subject.awaits_patch() && drain.may_deregister && !label.is_some_and(|value| names::excludes(value))
+    subject.awaits_patch() && drain.may_deregister && !subject.node().is_some_and(Node::is_excluded)
 }
 
 /// Whether this pass has yet to come to the load-balancer step, which has work to do for the instance.
