@@ -83,3 +83,57 @@ fn a_target_comes_back_when_a_repair_restarts_an_instance_that_was_to_be_termina
     };
     Simulation::new(&history).finish().unwrap();
 }
+
+#[test]
+fn a_slow_pass_does_not_take_out_a_target_that_a_return_has_just_registered() {
+    let history = History {
+        dice: 6_182_488_843_143_765_254,
+        faults: Faults {
+            events_disturbed: 23,
+            calls_failed: 8,
+            calls_slow: 35,
+            reads_stale: 1,
+            passes_killed: 8,
+            races: 32,
+            ..Faults::default()
+        },
+        running: 4,
+        pool_size: 3,
+        steps: vec![
+            (55, 2, Step::CancelMaintenance),
+            (24, 0, Step::SpotWarning { terminates: false }),
+            (21, 4, Step::Stop { hibernate: false }),
+            (9, 2, Step::ScheduleMaintenance),
+        ],
+        ..History::default()
+    };
+    Simulation::new(&history).finish().unwrap();
+}
+
+#[test]
+fn a_target_comes_back_when_maintenance_is_cancelled_while_writes_are_slow() {
+    let history = History {
+        dice: 15_213_112_142_146_357_570,
+        faults: Faults {
+            events_dropped: 30,
+            events_disturbed: 19,
+            calls_failed: 20,
+            reads_stale: 21,
+            passes_killed: 11,
+            races: 13,
+            writes_delayed: 68,
+            ..Faults::default()
+        },
+        running: 3,
+        pool_size: 1,
+        steps: vec![
+            (49, 0, Step::Storm),
+            (78, 2, Step::CancelMaintenance),
+            (46, 4, Step::Stop { hibernate: false }),
+            (36, 2, Step::ScheduleMaintenance),
+            (76, 1, Step::LoseAddress),
+        ],
+        ..History::default()
+    };
+    Simulation::new(&history).finish().unwrap();
+}

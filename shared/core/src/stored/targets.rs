@@ -141,8 +141,8 @@ impl Targets {
 
     /// Of two lists of unknown age, the one that saw a target registered is believed. If wrong, that costs a read.
     pub fn doubt_gone(&mut self, other: &Self) {
-        for seen in other.entries.iter().filter(|entry| entry.state == TargetState::Registered) {
-            for entry in self.in_group(&seen.group).filter(|it| it.port == seen.port && it.state == TargetState::Gone) {
+        for seen in other.registered() {
+            for entry in self.in_group(&seen.group).filter(|it| it.port == seen.port) {
                 entry.state = TargetState::Registered;
             }
         }

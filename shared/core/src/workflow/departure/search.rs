@@ -30,11 +30,13 @@ struct Departing {
     /// The drain as it was recorded before this step.
     drain: Drain,
     targets: Targets,
-    /// A target must be among these before it goes, so that it can be registered again. It is `None` if the instance
-    /// never comes back.
+    /// A target must be among these, as registered, before it goes. A return then knows that it may yet leave, and
+    /// registers it once more. This is `None` if the instance never comes back.
     recorded: Option<Targets>,
     /// A plan of this pass waits for its connections to drain.
     is_watched: bool,
+    /// A deregistration was sent. Even one that failed may have taken effect.
+    has_tried: bool,
     deregistered: Vec<Action>,
 }
 
@@ -73,7 +75,8 @@ impl Search {
         if is_due && is_ours && subject.speaks_for_instance() && (is_watched || drain.is_deregistering()) {
             let must_record = may_return(&record) && !settings.dry_run;
             let recorded = must_record.then(|| subject.durable_record().departure.drain.unwrap_or_default().targets);
-            let it = Departing { targets: drain.targets.clone(), drain, recorded, is_watched, deregistered: vec![] };
+            let targets = drain.targets.clone();
+            let it = Departing { drain, targets, recorded, is_watched, has_tried: false, deregistered: vec![] };
             self.served.insert(subject.instance.clone(), it);
         }
     }
@@ -141,7 +144,7 @@ impl Search {
             observe(targets, group, ports.get(id).map_or(&[], Vec::as_slice), others_are_healthy, now);
             let is_recorded = |entry: &&Entry| {
                 let is_it = |it: &Entry| it.group == group && it.port == entry.port && !it.foreign;
-                recorded.as_ref().is_none_or(|recorded| recorded.entries.iter().any(is_it))
+                recorded.as_ref().is_none_or(|recorded| recorded.registered().any(is_it))
             };
             let allowed = targets.registered().filter(|entry| drain.may_deregister && entry.group == group);
             going.extend(allowed.filter(is_recorded).map(|entry| Target { instance: id.clone(), port: entry.port }));
@@ -162,6 +165,9 @@ impl Search {
     pub fn note(&mut self, action: Action, tried: &Tried, now: Time) -> Option<Vec<Action>> {
         let Action::Deregister(group, mut targets, until) = action else { return None };
         let part = |targets| Action::Deregister(group.clone(), targets, until);
+        for target in &targets {
+            self.served.get_mut(&target.instance)?.has_tried = true;
+        }
         // One target that ELB takes for invalid fails the call for all.
         if *tried == Tried::Failed(Fault::Rejected) && targets.len() > 1 {
             return Some(vec![part(targets.split_off(targets.len() / 2)), part(targets)]);
@@ -203,14 +209,14 @@ impl Search {
 
     /// Plans the patch that records what the step has found and done for the subject, if there is anything new.
     pub fn record(&self, subject: &Subject, now: Time) -> Option<Plan> {
-        let it = self.served.get(&subject.instance).filter(|it| it.targets != it.drain.targets)?;
+        let it = self.served.get(&subject.instance).filter(|it| it.has_tried || it.targets != it.drain.targets)?;
         let mut draft = subject.draft();
         match &mut draft.record.departure.drain {
             Some(drain) if drain.marked == it.drain.marked && drain.returning.is_none() => {
                 let meanwhile = std::mem::replace(&mut drain.targets, it.targets.clone());
                 drain.targets.absorb(&meanwhile);
             }
-            _ if it.deregistered.is_empty() => return None,
+            _ if !it.has_tried => return None,
             // The departure was called off while we deregistered. The targets are owed all the same.
             other => {
                 let drain = other.get_or_insert_with(|| Drain { returning: Some(now), ..it.drain.clone() });

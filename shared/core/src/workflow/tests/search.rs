@@ -139,6 +139,13 @@ fn what_a_group_holds_is_recorded_and_deregistered_if_it_may_go() {
             vec![],
             Entry { state: Gone, ..other_port },
         ),
+        (
+            "it is on record as having left",
+            allowed(entry(WEB, DrainingUntil(time(9)))),
+            vec![healthy()],
+            vec![],
+            last(Registered),
+        ),
         ("only another group is", allowed(entry(API, Registered)), vec![healthy()], vec![], entry(API, Registered)),
         ("it is on record as someone else's", allowed(foreign(Gone)), vec![healthy()], vec![], last(Registered)),
         (
@@ -214,7 +221,8 @@ fn a_target_that_went_while_its_drain_was_called_off_is_still_owed() {
     for scene in [&called_off, &begun_anew, &returning] {
         assert!(recorded(&search, scene).is_none());
     }
-    search.note(action, &Tried::Done, time(1));
+    // A call that had no answer may have taken effect.
+    search.note(action, &Tried::Failed(Fault::Timeout), time(1));
     for (scene, is_returning) in [(&called_off, true), (&begun_anew, false), (&returning, true)] {
         let drain = recorded(&search, scene).unwrap();
         let found = (drain.targets.entries.len(), drain.returning.is_some(), drain.may_deregister);
