@@ -93,6 +93,8 @@ pub enum Refusal {
 #[derive(Clone, Debug, Default)]
 pub struct Lease {
     pub taken_until: Option<Time>,
+    /// The Lease's annotation. A write with `None` leaves it as it is.
+    pub record: Option<String>,
     pub resource_version: String,
 }
 

@@ -14,7 +14,7 @@ use kube::{Api, Resource};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use usher_core::model::selector::Selector;
 use usher_core::model::time::{Time, seconds};
-use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod};
+use usher_core::model::{Attachment, Budget, Node, NodePatch, Pod, names};
 use usher_core::ports::{self, Answer, CallError, Cluster, Eviction, Fault, Freshness, Grace, Page};
 
 use crate::connection::call_error;
@@ -170,7 +170,8 @@ impl Cluster for Kubernetes {
             spec.holder_identity.filter(|holder| !holder.is_empty())?;
             Some(Time::from(spec.renew_time?.0) + seconds(u64::try_from(spec.lease_duration_seconds?).ok()?))
         });
-        Ok(ports::Lease { taken_until, resource_version: lease.metadata.resource_version.unwrap_or_default() })
+        let record = lease.metadata.annotations.and_then(|mut all| all.remove(names::LEASE_RECORD));
+        Ok(ports::Lease { taken_until, record, resource_version: lease.metadata.resource_version.unwrap_or_default() })
     }
 
     async fn set_lease(&self, lease: &ports::Lease, now: Time) -> Answer<String> {
@@ -182,7 +183,11 @@ impl Cluster for Kubernetes {
                 .and_then(|until| i32::try_from(until.since(now).as_secs() + 1).ok()),
             ..LeaseSpec::default()
         };
-        let metadata = ObjectMeta { resource_version: Some(lease.resource_version.clone()), ..ObjectMeta::default() };
+        let metadata = ObjectMeta {
+            resource_version: Some(lease.resource_version.clone()),
+            annotations: lease.record.clone().map(|record| [(names::LEASE_RECORD.to_owned(), record)].into()),
+            ..ObjectMeta::default()
+        };
         let (params, patch) = (PatchParams::default(), Patch::Merge(Lease { metadata, spec: Some(spec) }));
         let write =
             async |client| Api::<Lease>::namespaced(client, LEASE_NAMESPACE).patch(LEASE_NAME, &params, &patch).await;

@@ -3,6 +3,8 @@
 pub const STATE: &str = "node-usher/state";
 /// Our record goes here while [`STATE`] holds something that this release cannot read and must keep.
 pub const SPARE_STATE: &str = "node-usher/state-v1";
+/// This annotation is on our Lease.
+pub const LEASE_RECORD: &str = "node-usher/load-balancers";
 pub const IGNORE: &str = "node-usher/ignore";
 pub const REPAIR: &str = "node-usher/repair";
 /// With the value `false` on a pod, a drain leaves that pod alone.

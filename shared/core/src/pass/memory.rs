@@ -8,6 +8,7 @@ use super::chains::Chains;
 use super::directory::Directory;
 use crate::model::time::{Time, minutes};
 use crate::model::{InstanceId, Pairs};
+use crate::stored::LeaseRecord;
 
 pub(super) const KEPT_FOR: Duration = minutes(5);
 
@@ -19,6 +20,8 @@ pub struct Memory {
     pub(super) has_seen_groups: Cell<bool>,
     /// A write to our Lease has gone unanswered, so none is made before this time.
     pub(super) lease_is_slow_until: Cell<Time>,
+    /// What our Lease held when it was last read, and what this process has learnt since.
+    pub(super) shared: RefCell<LeaseRecord>,
     pub(super) tags: Recent<Pairs>,
     pub(super) delays: Recent<Duration>,
     pub(super) members: Recent<BTreeSet<InstanceId>>,

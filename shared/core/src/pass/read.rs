@@ -8,6 +8,7 @@ use futures::future::LocalBoxFuture;
 
 use super::Env;
 use super::calls::{Calls, Service, all_pages, together};
+use super::pace::{self, Cost};
 use crate::model::selector::Selector;
 use crate::model::time::Time;
 use crate::model::{Address, InstanceId, Node, Pairs, TargetHealth};
@@ -76,7 +77,7 @@ impl<'e> Reader<'e> {
     /// A group that has been deleted has no targets. Throttling is waited out until `until`.
     pub async fn targets(&self, group: &str, until: Time) -> Answer<Vec<TargetHealth>> {
         let call = async || self.env.cloud.targets(group).await;
-        match self.calls.paced(Service::Balancers, "read a target group", until, call).await {
+        match pace::call(self.env, &self.calls, Cost::Read, "read a target group", until, call).await {
             Err(error) if error.fault == Fault::Missing => Ok(Vec::new()),
             answer => answer,
         }
@@ -88,15 +89,16 @@ impl<'e> Reader<'e> {
         let (mut answers, mut parts) = (Vec::new(), vec![groups]);
         while let Some(part) = parts.pop() {
             let call = async || self.env.cloud.target_group_tags(part).await;
-            let answer = match self.calls.paced(Service::Balancers, "read target groups' tags", until, call).await {
-                // One deleted group or malformed ARN fails the call for all, so the call is halved until it is alone.
-                Err(error) if part.len() > 1 && matches!(error.fault, Fault::Missing | Fault::Rejected) => {
-                    parts.extend(part.chunks(part.len().div_ceil(2)));
-                    continue;
-                }
-                Err(error) if error.fault == Fault::Missing => Ok(BTreeMap::new()),
-                answer => answer,
-            };
+            let answer =
+                match pace::call(self.env, &self.calls, Cost::Read, "read target groups' tags", until, call).await {
+                    // One deleted group or malformed ARN fails the call for all, so the call is halved until it is alone.
+                    Err(error) if part.len() > 1 && matches!(error.fault, Fault::Missing | Fault::Rejected) => {
+                        parts.extend(part.chunks(part.len().div_ceil(2)));
+                        continue;
+                    }
+                    Err(error) if error.fault == Fault::Missing => Ok(BTreeMap::new()),
+                    answer => answer,
+                };
             let tags_of = |group| answer.as_ref().map(|found| found.get(group).cloned()).map_err(Clone::clone);
             answers.extend(part.iter().map(|group| (group.clone(), tags_of(group))));
         }
@@ -167,7 +169,7 @@ impl<'e> Reader<'e> {
     }
 
     fn read_target_group_tags<'a>(&'a self, groups: &'a [String]) -> Read<'a> {
-        reading(self.target_group_tags(groups, self.began), |facts, answers| {
+        reading(self.target_group_tags(groups, self.env.clock.now() + pace::PATIENCE), |facts, answers| {
             facts.target_group_tags.extend(answers.into_iter().map(|(group, answer)| (group, answer.into())));
         })
     }
@@ -198,7 +200,7 @@ impl<'e> Reader<'e> {
             }
             Need::Targets(group) => {
                 let key = group.clone();
-                reading(self.targets(group, self.began), |facts, answer| {
+                reading(self.targets(group, self.env.clock.now() + pace::PATIENCE), |facts, answer| {
                     let registered = |seen: Vec<_>| seen.into_iter().filter(TargetHealth::is_registered);
                     facts.targets.insert(key, answer.map(|seen| registered(seen).map(|it| it.target).collect()).into());
                 })

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::calls::{Service, all_pages};
+use super::calls::all_pages;
+use super::pace::{self, Cost};
 use super::read::{Reader, TAGS_AT_ONCE};
 use crate::model::time::Time;
 use crate::model::{TargetHealth, has_all};
@@ -13,7 +14,7 @@ pub async fn groups(reader: &Reader<'_>, until: Time) -> Answer<Vec<String>> {
     let Reader { env, calls, .. } = reader;
     let page = async |token: Option<String>| {
         let read = async || env.cloud.target_groups(token.clone()).await;
-        calls.paced(Service::Balancers, "list target groups", until, read).await
+        pace::call(*env, calls, Cost::Read, "list target groups", until, read).await
     };
     let (mut groups, wanted, known) = (all_pages(page).await?, &env.settings.load_balancers.tags, &env.memory.tags);
     if !wanted.is_empty() {
@@ -43,6 +44,6 @@ pub async fn delay(Reader { env, calls, .. }: &Reader<'_>, group: &str, until: T
         return known;
     }
     let read = async || env.cloud.deregistration_delay(group).await;
-    let answer = calls.paced(Service::Balancers, "read a target group's delay", until, read).await;
+    let answer = pace::call(*env, calls, Cost::Read, "read a target group's delay", until, read).await;
     Some(answer.inspect(|delay| env.memory.delays.write(group, env.clock.now(), *delay)))
 }

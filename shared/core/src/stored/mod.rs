@@ -1,15 +1,20 @@
-//! What outlives an invocation: the record on a Node, and the messages in the queue. Both are versioned formats.
+//! What outlives an invocation: the records on a Node and on our Lease, and the messages in the queue. Each is a
+//! versioned format.
 //!
 //! A field whose name has changed in the code keeps its stored name, which `rename` gives.
 
 mod departure;
+mod lease;
 pub mod message;
 pub mod notice;
+mod pace;
 mod record;
 mod targets;
 mod write_history;
 
 pub use departure::{Departure, Drain, Reason, Warning};
+pub use lease::LeaseRecord;
+pub use pace::{Bucket, Pace};
 pub use record::{Arrival, Fence, Finalizer, Holder, Holding, Mark, Record, Repair, RepairRun, RepairStep, Stored};
 pub use targets::{Entry, TargetState, Targets};
 pub use write_history::{WriteHistory, WriteNews};

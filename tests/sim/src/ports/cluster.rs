@@ -163,7 +163,8 @@ impl Cluster for Ports {
                 return conflict();
             }
             world.writes += 1;
-            world.lease = Lease { taken_until: lease.taken_until, resource_version: world.writes.to_string() };
+            let record = lease.record.clone().or(world.lease.record.take());
+            world.lease = Lease { taken_until: lease.taken_until, record, resource_version: world.writes.to_string() };
             Ok(world.lease.resource_version.clone())
         })
         .await

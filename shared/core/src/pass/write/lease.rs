@@ -7,6 +7,7 @@ use super::Live;
 use crate::model::time::{Time, seconds};
 use crate::pass::calls::{CALL_LIMIT, Service};
 use crate::ports::{Answer, Fault, Lease};
+use crate::stored::LeaseRecord;
 
 /// A Lease that claims to last longer than any step is not believed.
 const LONGEST_HOLD: Duration = seconds(20);
@@ -28,10 +29,12 @@ pub async fn claim(live: &Live<'_>, until: Time) -> Claim {
         return Claim::Unavailable;
     };
     let now = live.env.clock.now();
+    live.env.memory.shared.borrow_mut().absorb(LeaseRecord::decode(&lease.record.unwrap_or_default()), now);
     if lease.taken_until.is_some_and(|taken| now < taken && taken < now + LONGEST_HOLD) {
         return Claim::Taken;
     }
-    match write(live, &Lease { taken_until: Some(until), ..lease }).await {
+    match write(live, &Lease { taken_until: Some(until), record: None, resource_version: lease.resource_version }).await
+    {
         Ok(version) => Claim::Ours(version),
         Err(error) if error.fault == Fault::Conflict => Claim::Taken,
         Err(_) => Claim::Unavailable,
@@ -39,10 +42,14 @@ pub async fn claim(live: &Live<'_>, until: Time) -> Claim {
 }
 
 impl Claim {
-    /// Gives the Lease up. If that fails, it lapses by itself.
+    /// Gives the Lease up, with what this process knows. If that fails, it lapses by itself.
     pub async fn end(self, live: &Live<'_>) {
-        if let Self::Ours(resource_version) = self {
-            _ = write(live, &Lease { taken_until: None, resource_version }).await;
+        let Self::Ours(resource_version) = self else { return };
+        let record = live.env.memory.shared.borrow().encode();
+        let lease = Lease { taken_until: None, record, resource_version };
+        // An admission policy may refuse the annotation, which must not keep the next step waiting.
+        if write(live, &lease).await.is_err_and(|error| matches!(error.fault, Fault::Rejected | Fault::Denied)) {
+            _ = write(live, &Lease { record: None, ..lease }).await;
         }
     }
 }

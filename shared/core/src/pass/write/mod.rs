@@ -14,6 +14,7 @@ pub use slow::{SlowWrites, WRITE_LIMIT};
 
 use super::Env;
 use super::calls::{Calls, Service};
+use super::pace::{self, Cost};
 use crate::model::time::Time;
 use crate::plan::{Action, Plan, Subject, Tried};
 use crate::ports::{Fault, Grace};
@@ -78,11 +79,13 @@ impl Writer for Live<'_> {
                 calls.one(Service::Ec2Writes, "associate an address", call).await
             }
             Action::Register(group, targets) => {
-                calls.one(Service::Balancers, "register targets", cloud.register(group, targets)).await
+                let (call, until) =
+                    (async || cloud.register(group, targets).await, self.env.clock.now() + pace::PATIENCE);
+                pace::call(self.env, calls, Cost::Registration, "register targets", until, call).await
             }
             Action::Deregister(group, targets, until) => {
                 let call = async || cloud.deregister(group, targets).await;
-                calls.paced(Service::Balancers, "deregister targets", *until, call).await
+                pace::call(self.env, calls, Cost::Registration, "deregister targets", *until, call).await
             }
             Action::Heartbeat(id, hook) => {
                 calls.one(Service::Scaling, "send a heartbeat", cloud.heartbeat(id, hook)).await

@@ -1,0 +1,59 @@
+//! Every call to ELB waits for its turn. The rate limits are the whole account's, so a call of ours that is throttled
+//! has most likely cost a load balancer controller one too.
+
+use std::time::Duration;
+
+use super::Env;
+use super::calls::{CALL_LIMIT, Calls, Service};
+use crate::model::time::{Time, seconds};
+use crate::ports::{Answer, CallError, Fault};
+use crate::stored::Bucket;
+
+/// ELB allows an account 40 calls at once and then 10 a second, and of those 20 and 4 that register or deregister.
+/// Our bursts are a tenth smaller, since calls do not arrive as evenly as they are sent.
+const ALL: Bucket = Bucket { name: "all", burst: 36, interval: Duration::from_millis(100) };
+const REGISTRATION: Bucket = Bucket { name: "registration", burst: 18, interval: Duration::from_millis(250) };
+/// Others are using the limit when ELB throttles us, and they get this long to themselves.
+const PAUSE: Duration = Duration::from_millis(300);
+/// A call outside the load-balancer step waits at most this long for its turn.
+pub const PATIENCE: Duration = seconds(1);
+
+/// Which of the limits a call counts against.
+#[derive(Clone, Copy)]
+pub enum Cost {
+    Read,
+    Registration,
+}
+
+impl Cost {
+    fn buckets(self) -> &'static [Bucket] {
+        match self {
+            Self::Read => &[ALL],
+            Self::Registration => &[ALL, REGISTRATION],
+        }
+    }
+}
+
+/// Makes the call if its turn comes by `until`, and waits out throttling for as long. `what` completes "could not ...".
+pub async fn call<T>(
+    Env { clock, memory, .. }: Env<'_>,
+    calls: &Calls<'_>,
+    cost: Cost,
+    what: &str,
+    until: Time,
+    call: impl AsyncFn() -> Answer<T>,
+) -> Answer<T> {
+    let reserve = || memory.shared.borrow_mut().pace.reserve(cost.buckets(), clock.now(), until);
+    let mut answer = Err(CallError::new(Fault::NotTried, "ELB's rate limit left no time"));
+    while let Some(turn) = reserve() {
+        if turn > clock.now() {
+            clock.sleep(turn.since(clock.now())).await;
+        }
+        answer = calls.quietly(Service::Balancers, CALL_LIMIT, call()).await;
+        if !answer.as_ref().is_err_and(|error| error.fault == Fault::Throttled) {
+            break;
+        }
+        memory.shared.borrow_mut().pace.empty_until(cost.buckets(), clock.now() + PAUSE);
+    }
+    answer.inspect_err(|error| calls.report(what, error))
+}
