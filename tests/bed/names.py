@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 STATE = ROOT / ".bed"
 
 ACCOUNT = "123456789012"
+VPC = "vpc-0123456789abcdef0"
 REGION = "us-east-1"
 ZONE = "us-east-1a"
 CLUSTER = "bed"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bed.functions.service import NAMES
 from bed.names import ROOT
-from bench import coming_back, cost, drain, fencing, launch, marking, storm, sweep
+from bench import coming_back, cost, crowded, drain, fencing, launch, marking, storm, sweep
 from bench.result import HEADER, MEGABYTE, Result, memory
 from bench.rig import Rig
 
@@ -31,7 +31,7 @@ MEASURES: dict[str, tuple[Callable[[Rig], Iterator[Result]], tuple[int, ...]]] =
     # It comes last, since the API server keeps the big pods in its memory.
     "big-pods": (drain.big_pods, (5000,)),
 }
-EVERY_MEASURE = [*MEASURES, "fencing", "return"]
+EVERY_MEASURE = [*MEASURES, "fencing", "crowded", "return"]
 
 
 def unpack(folder: Path) -> Iterator[Result]:
@@ -51,6 +51,8 @@ def measure(names: list[str], scale: float, etcd: Path | None, limit: float) -> 
         yield from measure_on_rig(on_rig, scale, etcd)
     if "fencing" in names:
         yield from fencing.fencing(max(1, round(fencing.RUNS * scale)), limit)
+    if "crowded" in names:
+        yield from crowded.crowded(scale)
     if "return" in names:
         yield from coming_back.coming_back(max(1, round(coming_back.GROUPS * scale)))
 

@@ -55,12 +55,16 @@ def _storm(rig: Rig, doomed: Sequence[Instance]) -> Run:
 def balancers(rig: Rig) -> Iterator[Result]:
     total, holding = rig.scaled(GROUPS), rig.scaled(HOLDING)
     least = max(least_time(total + holding, ELB_ALL), least_time(holding, ELB_REGISTRATION))
-    ours, _ = alternately(lambda: _leave(rig, total, holding), lambda: least, 3)
+    throttled: list[float] = []
+    ours, _ = alternately(lambda: _leave(rig, total, holding, throttled), lambda: least, 3)
     name = f"Storm: out of {holding} of {total} target groups"
     yield compared(name, ours.took, "the rate limit", least, 2, ours.notes)
+    worst = max(throttled)
+    yield Result("Its calls that ELB throttled", f"{worst:.0%}", target="< 10%", met=worst < 0.1)
 
 
-def _leave(rig: Rig, total: int, holding: int) -> Run:
+def _leave(rig: Rig, total: int, holding: int, throttled: list[float]) -> Run:
+    """Adds the share of the calls that ELB throttled to the list."""
     doomed = rig.sample(rig.scaled(WARNINGS))
     # One healthy target stays, so that no departing node is a group's last.
     stayer = next(instance for instance in rig.fleet if instance not in doomed)
@@ -92,6 +96,7 @@ def _leave(rig: Rig, total: int, holding: int) -> Run:
     rig.timeline.clear()
     rig.unmark(doomed)
     served = sum(not call.error for call in calls)
+    throttled.append(1 - served / len(calls))
     return Run(took, [*notes, f"ELB served {served} calls, and throttled {len(calls) - served}"])
 
 

@@ -1,9 +1,9 @@
 //! `usher drain`.
 
 use usher_core::report::Kind;
-use usher_core::stored::Record;
 use usher_core::stored::message::Message;
 use usher_core::stored::notice::Cause;
+use usher_core::stored::{Drain, Record};
 use usher_runtime::engine::Start;
 
 use crate::arguments::{Manner, Options};
@@ -32,8 +32,8 @@ pub async fn run(options: &Options, out: &Output, name: &str, manner: Manner) ->
         // The passes also end when someone restores the node meanwhile, so its record has the last word.
         Outcome::Done | Outcome::Unfinished if !session.settings().dry_run && progress.is_sound() => {
             let drain = session.node(name).await?.map(|node| Record::of(&node).record.departure.drain);
-            let is_drained =
-                drain.is_none_or(|drain| drain.is_some_and(|it| it.emptied.is_some() && !it.owes_deregistration()));
+            let is_over = |it: Drain| it.emptied.is_some() && it.targets.is_searched && !it.owes_deregistration();
+            let is_drained = drain.is_none_or(|drain| drain.is_some_and(is_over));
             if is_drained { Outcome::Done } else { Outcome::Unfinished }
         }
         outcome => outcome,

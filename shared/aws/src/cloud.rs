@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{Filter, InstanceStatusSummary, Reservation, SummaryStatus};
-use aws_sdk_elasticloadbalancingv2::types::{Tag, TargetTypeEnum};
+use aws_sdk_elasticloadbalancingv2::types::Tag;
 use usher_core::model::{
     Address, CLUSTER_NAME_TAGS, Group, Hook, HookResult, HookSpec, Instance, InstanceId, Lifecycle, Maintenance, Pairs,
-    Target, TargetHealth, cluster_tag,
+    Target, TargetGroup, TargetHealth, cluster_tag,
 };
 use usher_core::ports::{Answer, Cloud, InstanceFilter, Page, Power};
 
@@ -98,15 +98,11 @@ impl Cloud for Aws {
         call.allow_reassociation(false).send().await.map(drop).map_err(failed)
     }
 
-    async fn target_groups(&self, page: Option<String>) -> Answer<Page<String>> {
+    async fn target_groups(&self, page: Option<String>) -> Answer<Page<TargetGroup>> {
         let answer =
             self.elb().await.describe_target_groups().page_size(400).set_marker(page).send().await.map_err(failed)?;
-        let of_instances = answer
-            .target_groups()
-            .iter()
-            .filter(|it| it.target_type().is_none_or(|it| *it == TargetTypeEnum::Instance));
         Ok(Page {
-            items: of_instances.filter_map(|group| group.target_group_arn.clone()).collect(),
+            items: answer.target_groups().iter().filter_map(convert::target_group).collect(),
             next: answer.next_marker,
         })
     }

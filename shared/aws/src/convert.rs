@@ -6,8 +6,8 @@ use aws_sdk_elasticloadbalancingv2::types as elb;
 use aws_smithy_types::DateTime;
 use usher_core::model::time::{Time, seconds};
 use usher_core::model::{
-    Address, Group, Health, HookSpec, Instance, InstanceState, Lifecycle, Maintenance, Pairs, Target, TargetHealth,
-    Transition,
+    Address, Group, Health, HookSpec, Instance, InstanceState, Lifecycle, Maintenance, Pairs, Target, TargetGroup,
+    TargetHealth, Transition,
 };
 
 const DEFAULT_HEARTBEAT_TIMEOUT: u64 = 3600;
@@ -49,6 +49,7 @@ pub fn instance(instance: &ec2::Instance) -> Option<Instance> {
         hibernated: reason.contains("Hibernat") || may_have_hibernated,
         reclaimed,
         zone: instance.placement().and_then(ec2::Placement::availability_zone).unwrap_or_default().to_owned(),
+        vpc: instance.vpc_id.clone(),
         launched: time(instance.launch_time()?)?,
         private_dns_name: instance.private_dns_name().unwrap_or_default().to_owned(),
         private_ip: instance.private_ip_address().map(str::to_owned),
@@ -81,6 +82,11 @@ pub fn maintenance(status: &ec2::InstanceStatus) -> impl Iterator<Item = Mainten
     status.events().iter().filter(move |event| !event.description().is_some_and(is_over)).filter_map(|event| {
         Some(Maintenance { instance: status.instance_id()?.parse().ok()?, window: time(event.not_before()?)? })
     })
+}
+
+pub fn target_group(group: &elb::TargetGroup) -> Option<TargetGroup> {
+    let holds_instances = group.target_type().is_none_or(|it| *it == elb::TargetTypeEnum::Instance);
+    holds_instances.then_some(TargetGroup { id: group.target_group_arn.clone()?, vpc: group.vpc_id.clone() })
 }
 
 pub fn target_health(description: &elb::TargetHealthDescription) -> Option<TargetHealth> {
@@ -117,6 +123,7 @@ pub fn group(group: &scaling::AutoScalingGroup) -> Option<Group> {
         max_size: group.max_size().and_then(|size| size.try_into().ok()).unwrap_or_default(),
         tags: tags(group.tags(), scaling::TagDescription::key, scaling::TagDescription::value),
         members: group.instances().iter().filter_map(member).collect(),
+        target_groups: group.target_group_arns().to_vec(),
     })
 }
 

@@ -9,7 +9,7 @@ use crate::model::selector::Selector;
 use crate::model::time::Time;
 use crate::model::{
     Address, Attachment, Budget, Group, Hook, HookResult, HookSpec, Instance, InstanceId, Lifecycle, Maintenance, Node,
-    NodePatch, Pairs, Pod, Target, TargetHealth,
+    NodePatch, Pairs, Pod, Target, TargetGroup, TargetHealth,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,8 +150,8 @@ pub trait Cloud {
     /// Never takes the address from a holder: that is a [`Fault::Conflict`].
     async fn associate(&self, allocation: &str, interface: &str) -> Answer<()>;
 
-    /// Lists the ARNs of the target groups that hold instances.
-    async fn target_groups(&self, page: Option<String>) -> Answer<Page<String>>;
+    /// Lists the target groups that hold instances.
+    async fn target_groups(&self, page: Option<String>) -> Answer<Page<TargetGroup>>;
     /// Reads the tags of at most 20 groups.
     async fn target_group_tags(&self, groups: &[String]) -> Answer<BTreeMap<String, Pairs>>;
     async fn deregistration_delay(&self, group: &str) -> Answer<Duration>;

@@ -123,5 +123,6 @@ def _described(group: Group) -> Json:
         "HealthCheckType": "EC2",
         "CreatedTime": group.world.timeline.start,
         "Instances": members,
+        "TargetGroupARNs": group.target_groups,
         "Tags": tag_list(group.tags),
     }

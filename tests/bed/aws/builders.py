@@ -86,6 +86,11 @@ class AwsBuilders:
             group.register(target)
         return group
 
+    def crowd(self, count: int) -> list[TargetGroup]:
+        """Target groups of another cluster in our VPC, whose names are like those of ours."""
+        stranger, tags = self.instance(cluster="other"), {"kubernetes.io/cluster/other": "owned"}
+        return [self.target_group(stranger, name=unique("k8s"), tags=tags) for _ in range(count)]
+
     def group(
         self, name: str = "", tags: dict[str, str] | None = None, max_size: int = 10
     ) -> Group:

@@ -8,7 +8,7 @@ from bed.aws.listing import at_most, filtered
 from bed.aws.wire import tag_list
 from bed.aws.world import Operations, World
 from bed.faults import ApiError
-from bed.names import ACCOUNT, ZONE, Json
+from bed.names import ACCOUNT, VPC, ZONE, Json
 
 STATE_CODES = {
     "pending": 0,
@@ -190,6 +190,7 @@ def _described(instance: Instance) -> Json:
         described["NetworkInterfaces"] = [_interface(instance, device) for device in devices]
         described["PrivateDnsName"] = instance.dns_name
         described["PrivateIpAddress"] = instance.private_ip
+        described["VpcId"] = VPC
         described["PublicIpAddress"] = instance.public_ip
     return described
 

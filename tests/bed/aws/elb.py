@@ -10,7 +10,7 @@ from bed.aws.listing import at_most
 from bed.aws.wire import tag_list
 from bed.aws.world import Operations, World
 from bed.faults import ApiError
-from bed.names import ACCOUNT, REGION, Json
+from bed.names import ACCOUNT, REGION, VPC, Json
 from bed.timeline import Moment
 
 ARN = f"arn:aws:elasticloadbalancing:{REGION}:{ACCOUNT}"
@@ -35,6 +35,7 @@ class TargetGroup:
     ) -> None:
         self.name, self.port, self.delay, self.tags, self.kind = name, port, delay, tags, kind
         self.arn = f"{ARN}:targetgroup/{name}/{secrets.token_hex(8)}"
+        self.vpc = VPC
         self._world = world
         self._targets: dict[tuple[str, int], _Target] = {}
 
@@ -131,7 +132,7 @@ class Elb:
                 "TargetType": group.kind,
                 "Protocol": "TCP",
                 "Port": group.port,
-                "VpcId": "vpc-0123456789abcdef0",
+                "VpcId": group.vpc,
                 "LoadBalancerArns": [f"{ARN}:loadbalancer/net/{group.name}/0123456789abcdef"],
             }
             for group in page

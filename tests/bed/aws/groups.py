@@ -23,6 +23,8 @@ class Group:
     max_size: int
     # Each member's lifecycle state.
     members: dict[Instance, str] = field(default_factory=dict)
+    # The ARNs of the target groups that are attached to it.
+    target_groups: list[str] = field(default_factory=list)
     hooks: list["Hook"] = field(default_factory=list)
     actions: list["Action"] = field(default_factory=list)
 

@@ -1,4 +1,15 @@
-use super::InstanceId;
+use super::{InstanceId, Pairs, names_cluster};
+
+/// The AWS Load Balancer Controller puts this tag on its groups.
+const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
+
+/// A target group as ELB lists it.
+#[derive(Clone, Debug)]
+pub struct TargetGroup {
+    /// The group's ARN.
+    pub id: String,
+    pub vpc: Option<String>,
+}
 
 /// An instance's place in a target group. It may be in one group on several ports.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +37,11 @@ impl TargetHealth {
     pub fn is_registered(&self) -> bool {
         self.health != Health::Draining
     }
+}
+
+/// Whether a target group with these tags is the cluster's.
+pub fn is_group_of(tags: &Pairs, cluster: &str) -> bool {
+    names_cluster(tags, cluster) || tags.get(CONTROLLER_TAG).is_some_and(|name| name == cluster)
 }
 
 /// Takes the name out of an ARN that ends in `targetgroup/NAME/ID`.

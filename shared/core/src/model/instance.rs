@@ -86,6 +86,8 @@ pub struct Instance {
     /// EC2 has stopped or hibernated the instance to take back its spot capacity.
     pub reclaimed: bool,
     pub zone: String,
+    /// This is `None` once the instance is terminated.
+    pub vpc: Option<String>,
     /// When the instance last started. EC2 renews this when a stopped instance starts.
     pub launched: Time,
     /// This is empty once the instance is terminated.

@@ -14,7 +14,7 @@ pub mod time;
 
 use std::collections::BTreeMap;
 
-pub use balancer::{Health, Target, TargetHealth, group_name, target_label};
+pub use balancer::{Health, Target, TargetGroup, TargetHealth, group_name, is_group_of, target_label};
 pub use instance::{
     Address, CLUSTER_NAME_TAGS, Instance, InstanceId, InstanceState, Maintenance, cluster_tag, names_cluster,
 };

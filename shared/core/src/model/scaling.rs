@@ -14,6 +14,8 @@ pub struct Group {
     pub tags: Pairs,
     /// The group's instances, without those in its warm pool.
     pub members: BTreeMap<InstanceId, Lifecycle>,
+    /// The target groups that are attached to it.
+    pub target_groups: Vec<String>,
 }
 
 /// Where an instance stands in its group.

@@ -1,22 +1,21 @@
-//! The load-balancer step. It serves every marked Node at once, and not only its own batch. [`scan`] reads the groups,
-//! [`Search`] decides from what they hold, and the writer carries out its actions and patches.
+//! The load-balancer step. It serves every marked Node at once, and not only its own batch. [`visits`] makes the calls
+//! to ELB, [`Search`] decides from their answers, and the writer records the result on the Nodes.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::StreamExt;
-
 use super::calls::{Service, together};
+use super::pace;
 use super::read::Reader;
 use super::rounds::{Case, Pass};
-use super::scan;
+use super::scan::{self, Listing};
+use super::visits::{self, Slice};
 use super::write::{self, Claim, Saved, Writer};
 use crate::model::selector::Selector;
 use crate::model::time::{Time, seconds};
 use crate::model::{InstanceId, names};
 use crate::plan::{Fact, Need, Role, Subject, Want};
-use crate::ports::{Fault, Freshness};
+use crate::ports::Freshness;
 use crate::report::Report;
 use crate::workflow::departure::search::{self, Search};
 
@@ -27,25 +26,23 @@ const SHORTEST_SLICE: Duration = seconds(2);
 /// This much of the pass's time is kept back, to record the result and to evict.
 const RESERVE: Duration = seconds(2);
 const RESERVE_PER_NODE: Duration = Duration::from_millis(4);
-/// So many groups are in hand at once. More would only be throttled.
-const WIDTH: usize = 4;
 const SAVE_ATTEMPTS: usize = 4;
 
-/// Returns whether all that was to be done is done.
-pub async fn step(pass: &mut Pass<'_>, cases: &mut [Case]) -> bool {
+/// Returns whether all is done that could not wait. `has_sequel` says that another step can follow in this pass.
+pub async fn step(pass: &mut Pass<'_>, cases: &mut [Case], has_sequel: bool) -> bool {
     let (env, writer) = (pass.reader.env, write::choose(&pass.live, None));
     env.memory.expire(env.clock.now());
-    let searches = |case: &Case| case.plan.record.departure.drain.as_ref().is_some_and(|it| !it.targets.is_searched);
-    let mut listed = None;
-    if pass.load.lists_groups_before_lease() && cases.iter().any(searches) && !env.memory.has_seen_groups.get() {
-        listed = scan::groups(&pass.reader, env.clock.now() + SHORTEST_SLICE).await.ok();
+    let has_only_unlikely_groups = cases.iter().all(|case| case.plan.balancers <= Want::Search);
+    let is_too_soon = || has_only_unlikely_groups && !pace::has_room_for_unlikely_groups(env);
+    if is_too_soon() {
+        return false;
     }
-    // The sweep has every Node already, so a mere look has nothing to share. It may come every minute for a day.
-    let is_lone_look = pass.role == Role::Sweep && cases.iter().all(|case| case.plan.balancers < Want::Deregistration);
-    let is_shared = !is_lone_look && listed.as_ref().is_none_or(|groups| !groups.is_empty());
+    let is_shared = has_work_to_share(pass, cases).await;
     let lease_ends = env.deadline.min(env.clock.now() + SLICE + RESERVE * 2);
     let claim = if is_shared { writer.claim_lease(lease_ends).await } else { Claim::Unavailable };
-    if matches!(claim, Claim::Taken) {
+    // The Lease tells what other processes have used of ELB's limit.
+    if matches!(claim, Claim::Taken) || is_too_soon() {
+        claim.end(&pass.live).await;
         return false;
     }
     pass.has_had_lease = true;
@@ -57,16 +54,17 @@ pub async fn step(pass: &mut Pass<'_>, cases: &mut [Case]) -> bool {
     pass.reader.read(old).await;
 
     let mut search = Search::default();
-    let own = cases.iter().map(|case| (&case.subject, case.plan.balancers != Want::Nothing));
-    for (subject, is_watched) in own.chain(others.iter().map(|other| (other, false))) {
-        search.add(pass.round(true), subject, is_watched);
+    search.left = std::mem::take(&mut pass.targets_left);
+    let own = cases.iter().map(|case| (&case.subject, case.plan.balancers));
+    for (subject, want) in own.chain(others.iter().map(|other| (other, Want::Nothing))) {
+        search.add(pass.round(true), subject, want);
     }
-    let until = end_of_slice(&pass.reader, cases, search.instances());
-    let is_complete = search_groups(&pass.reader, writer, &mut search, listed, until).await;
-    pass.reader
-        .facts
-        .targets
-        .extend(search.take_targets_left().into_iter().map(|(group, it)| (group, Fact::Known(it))));
+    let next_duty = cases.iter().filter_map(|case| case.plan.latest).fold(Time::NEVER, Time::min);
+    let slice = Slice { ends: end_of_slice(&pass.reader, cases, search.instances()), next_duty, has_sequel };
+    let is_complete = visits::run(&mut pass.reader, writer, &mut search, slice).await;
+    pass.targets_left = std::mem::take(&mut search.left);
+    let left = pass.targets_left.iter().map(|(group, targets)| (group.clone(), Fact::Known(targets.clone())));
+    pass.reader.facts.targets.extend(left);
 
     let own = cases.iter_mut().filter(|case| search.serves(&case.subject)).map(|case| {
         case.is_settled = false;
@@ -82,6 +80,21 @@ pub async fn step(pass: &mut Pass<'_>, cases: &mut [Case]) -> bool {
     }
     claim.end(&pass.live).await;
     is_complete
+}
+
+/// Whether the step is one that other Nodes could profit from, and so takes the Lease and serves them too.
+async fn has_work_to_share(Pass { role, load, reader, .. }: &Pass<'_>, cases: &[Case]) -> bool {
+    let searches = |case: &Case| case.plan.record.departure.drain.as_ref().is_some_and(|it| !it.targets.is_searched);
+    if !cases.iter().any(searches) {
+        // The sweep has every Node already, so a mere look has nothing to share. It may come every minute for a day.
+        return *role != Role::Sweep || cases.iter().any(|case| case.plan.balancers == Want::Deregistration);
+    }
+    let has_groups = |listing: &Listing| !listing.groups.is_empty();
+    if !load.lists_groups_before_lease() || reader.env.memory.listing.borrow().as_deref().is_some_and(has_groups) {
+        return true;
+    }
+    let listing = scan::groups(reader, |_| false, reader.env.clock.now() + SHORTEST_SLICE).await;
+    listing.ok().is_none_or(|listing| has_groups(&listing))
 }
 
 async fn other_marked_nodes(Reader { env, calls, .. }: &Reader<'_>, cases: &[Case]) -> Vec<Subject> {
@@ -104,51 +117,6 @@ fn end_of_slice(Reader { env, facts, .. }: &Reader, cases: &[Case], instances: u
         search::first_eviction_due(&case.plan.record.departure, facts.pods_on(&case.subject.node()?.name)?.known()?)
     });
     evictions.map(|due| due.max(now + SHORTEST_SLICE)).fold(end, Time::min)
-}
-
-/// Works until `until`. Returns whether all that was to be done is done.
-async fn search_groups(
-    reader: &Reader<'_>,
-    writer: &dyn Writer,
-    search: &mut Search,
-    listed: Option<Vec<String>>,
-    until: Time,
-) -> bool {
-    let (env, needs_list) = (reader.env, search.needs_list_of_groups());
-    let listed = match listed {
-        None if needs_list => scan::groups(reader, until).await.ok(),
-        listed => listed.filter(|_| needs_list),
-    };
-    listed.as_ref().inspect(|listed| search.keep_only(listed));
-    let held = |group: &str, id: &InstanceId| env.memory.members.read(group, |it| it.contains(id)) == Some(true);
-    let groups = search.groups_to_read(listed.as_deref().unwrap_or_default(), held, env.clock.now());
-
-    let shared = RefCell::new(&mut *search);
-    let visit = async |group: &String| {
-        let Ok(seen) = scan::targets(reader, group, until).await else { return false };
-        let mut actions = Vec::from_iter(shared.borrow_mut().observe(group, &seen, env.clock.now(), until));
-        let mut is_complete = true;
-        while let Some(action) = actions.pop() {
-            let tried = writer.perform(&action, None).await;
-            let next = shared.borrow_mut().note(action, &tried, env.clock.now());
-            is_complete &= next.is_some();
-            actions.extend(next.into_iter().flatten());
-        }
-        is_complete
-    };
-    let visits = groups.iter().map(async |group| env.clock.now() < until && visit(group).await);
-    let visited: Vec<bool> = futures::stream::iter(visits).buffer_unordered(WIDTH).collect().await;
-
-    listed.as_ref().inspect(|listed| search.finish(listed));
-    for group in search.untimed_groups() {
-        match scan::delay(reader, &group, until).await {
-            Some(Err(error)) if error.fault == Fault::Throttled => break,
-            // A group whose delay cannot be read is polled.
-            Some(delay) => search.learn_delay(&group, delay.unwrap_or_default()),
-            None => {}
-        }
-    }
-    !visited.contains(&false) && needs_list == listed.is_some()
 }
 
 /// Writes to the subject's Node what the step has found and done for it.

@@ -20,6 +20,7 @@ mod requeue;
 mod rounds;
 mod scan;
 mod sweep;
+mod visits;
 mod write;
 
 use std::collections::BTreeMap;

@@ -13,6 +13,8 @@ use crate::stored::Bucket;
 /// Our bursts are a tenth smaller, since calls do not arrive as evenly as they are sent.
 const ALL: Bucket = Bucket { name: "all", burst: 36, interval: Duration::from_millis(100) };
 const REGISTRATION: Bucket = Bucket { name: "registration", burst: 18, interval: Duration::from_millis(250) };
+/// Groups that are unlikely to hold a departing instance get half of the limit. Their reads count against all of it too.
+const UNLIKELY: Bucket = Bucket { name: "unlikely", burst: 20, interval: Duration::from_millis(200) };
 /// Others are using the limit when ELB throttles us, and they get this long to themselves.
 const PAUSE: Duration = Duration::from_millis(300);
 /// A call outside the load-balancer step waits at most this long for its turn.
@@ -36,24 +38,38 @@ impl Cost {
 
 /// Makes the call if its turn comes by `until`, and waits out throttling for as long. `what` completes "could not ...".
 pub async fn call<T>(
-    Env { clock, memory, .. }: Env<'_>,
+    env: Env<'_>,
     calls: &Calls<'_>,
     cost: Cost,
     what: &str,
     until: Time,
     call: impl AsyncFn() -> Answer<T>,
 ) -> Answer<T> {
-    let reserve = || memory.shared.borrow_mut().pace.reserve(cost.buckets(), clock.now(), until);
     let mut answer = Err(CallError::new(Fault::NotTried, "ELB's rate limit left no time"));
-    while let Some(turn) = reserve() {
-        if turn > clock.now() {
-            clock.sleep(turn.since(clock.now())).await;
-        }
+    while await_turn(env, cost.buckets(), until).await {
         answer = calls.quietly(Service::Balancers, CALL_LIMIT, call()).await;
         if !answer.as_ref().is_err_and(|error| error.fault == Fault::Throttled) {
             break;
         }
-        memory.shared.borrow_mut().pace.empty_until(cost.buckets(), clock.now() + PAUSE);
+        env.memory.shared.borrow_mut().pace.empty_until(cost.buckets(), env.clock.now() + PAUSE);
     }
     answer.inspect_err(|error| calls.report(what, error))
+}
+
+/// Whether enough unlikely groups may be read now to be worth a step, which writes to every Node that it serves.
+pub fn has_room_for_unlikely_groups(env: Env) -> bool {
+    env.memory.shared.borrow().pace.is_half_full(&UNLIKELY, env.clock.now())
+}
+
+/// Waits until one more unlikely group may be read, and returns false at once if that is after `until`.
+pub async fn await_unlikely_turn(env: Env<'_>, until: Time) -> bool {
+    await_turn(env, &[UNLIKELY], until).await
+}
+
+async fn await_turn(Env { clock, memory, .. }: Env<'_>, buckets: &[Bucket], until: Time) -> bool {
+    let Some(turn) = memory.shared.borrow_mut().pace.reserve(buckets, clock.now(), until) else { return false };
+    if turn > clock.now() {
+        clock.sleep(turn.since(clock.now())).await;
+    }
+    true
 }

@@ -13,6 +13,7 @@ use crate::ports::Answer;
 use crate::report::Report;
 use crate::stored::message::Message;
 use crate::workflow;
+use crate::workflow::departure::search::Left;
 
 /// The longest chain of facts and actions takes about eight rounds. The rest are for conflicts.
 const ROUNDS: usize = 24;
@@ -24,6 +25,7 @@ pub struct Pass<'a> {
     pub live: Live<'a>,
     /// The pass has worked at the load balancers, so what is left there is its own to go on with.
     pub has_had_lease: bool,
+    pub targets_left: Left,
     pub outcome: Outcome,
 }
 
@@ -40,7 +42,15 @@ impl<'a> Pass<'a> {
     pub fn new(env: Env<'a>, slow: &Rc<SlowWrites<'a>>, role: Role) -> Self {
         let reader = Reader::new(env, role);
         let live = Live { env, calls: Rc::clone(&reader.calls), slow: Rc::clone(slow) };
-        Self { role, load: Load::Normal, reader, live, has_had_lease: false, outcome: Outcome::default() }
+        Self {
+            role,
+            load: Load::Normal,
+            reader,
+            live,
+            has_had_lease: false,
+            targets_left: Left::new(),
+            outcome: Outcome::default(),
+        }
     }
 
     /// `is_durable` says that the work would be served again if this invocation were lost.
@@ -74,8 +84,10 @@ impl<'a> Pass<'a> {
         self.settle(&mut cases, true).await;
         self.live.slow.end_first_round();
         // Targets are recorded in one step and deregistered in the next, with the Node labelled in between.
-        for least in [Want::Look, Want::Deregistration] {
-            if cases.iter().all(|case| case.plan.balancers < least) || !balancers::step(self, &mut cases).await {
+        for (least, has_sequel) in [(Want::Search, true), (Want::Deregistration, false)] {
+            if cases.iter().all(|case| case.plan.balancers < least)
+                || !balancers::step(self, &mut cases, has_sequel).await
+            {
                 break;
             }
             self.settle(&mut cases, true).await;

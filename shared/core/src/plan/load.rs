@@ -54,7 +54,7 @@ impl Load {
     /// Looks that hold nothing up are put off, since they would take the API server's time from evictions. A pass that
     /// has had the Lease goes on with the load balancers at the usual pace.
     pub fn next_look(self, subject: &Subject, plan: &Plan, has_had_lease: bool) -> Option<Time> {
-        let leads_search = has_had_lease && plan.balancers == Want::Deregistration;
+        let leads_search = has_had_lease && matches!(plan.balancers, Want::Search | Want::Deregistration);
         let may_wait = self == Self::Backlog && !leads_search && subject.has_only_warnings();
         Some(plan.again?.max(plan.latest.filter(|_| may_wait).unwrap_or_default()))
     }

@@ -36,6 +36,8 @@ pub const SLOW_POLL: Duration = seconds(5);
 pub enum Want {
     #[default]
     Nothing,
+    /// Only groups that are unlikely to hold the instance are left to search.
+    Search,
     Look,
     Deregistration,
 }

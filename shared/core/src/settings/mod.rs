@@ -164,6 +164,11 @@ impl Settings {
         schemars::schema_for!(Self).to_value()
     }
 
+    /// Whether the settings call for the permission to describe Auto Scaling groups.
+    pub fn reads_scaling_groups(&self) -> bool {
+        !self.lifecycle_hooks.is_empty() || self.pool_taints.from_group_tags
+    }
+
     pub fn owns_hook(&self, name: &str) -> bool {
         self.lifecycle_hooks.iter().any(|pattern| WildMatch::new(pattern).matches(name))
     }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{TargetState, Targets, is_default};
+use super::{Entry, TargetState, Targets, is_default};
 use crate::model::check_value;
 use crate::model::time::Time;
 use crate::settings::Response;
@@ -87,6 +87,9 @@ pub struct Drain {
     /// The instance may leave its target groups: no group waits for it as its last healthy target.
     #[serde(rename = "released", default, skip_serializing_if = "is_default")]
     pub may_deregister: bool,
+    /// The instance was let go before every group was searched, so a last healthy target that is found later stays.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keeps_last: bool,
     #[serde(rename = "ledger", default, skip_serializing_if = "is_default")]
     pub targets: Targets,
     /// When to search the groups once more, since this drain began while an earlier one was being undone.
@@ -101,10 +104,15 @@ pub struct Drain {
 }
 
 impl Drain {
-    /// Whether groups are still to be searched, or targets to be deregistered.
+    /// Whether the target is registered, and may be deregistered now.
+    pub fn lets_go(&self, entry: &Entry) -> bool {
+        self.may_deregister && entry.state == TargetState::Registered && !(self.keeps_last && entry.last)
+    }
+
+    /// Whether likely groups are still to be searched, or targets to be deregistered.
     pub fn owes_deregistration(&self) -> bool {
         self.returning.is_none()
-            && (!self.targets.is_searched || self.may_deregister && self.targets.registered().next().is_some())
+            && (!self.targets.has_searched_likely_groups() || self.targets.entries.iter().any(|it| self.lets_go(it)))
     }
 
     /// Forgets every target but those that we may have deregistered, and so owe the instance if it comes back.
@@ -116,7 +124,7 @@ impl Drain {
     /// Whether the load-balancer step may yet have something to do or to see for this drain.
     pub fn is_deregistering(&self) -> bool {
         let awaited = self.emptied.is_none() && !self.targets.is_clear();
-        self.returning.is_none() && (!self.targets.is_deregistered() || awaited)
+        self.returning.is_none() && (!self.targets.is_searched || !self.targets.is_deregistered() || awaited)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Pace, is_default};
+use super::{KnownGroups, Pace, is_default};
 use crate::model::time::Time;
 
 const VERSION: u64 = 1;
@@ -12,6 +12,8 @@ const VERSION: u64 = 1;
 pub struct LeaseRecord {
     #[serde(skip_serializing_if = "is_default")]
     pub pace: Pace,
+    #[serde(skip_serializing_if = "is_default")]
+    pub groups: KnownGroups,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,5 +37,8 @@ impl LeaseRecord {
     /// Takes in what the Lease holds.
     pub fn absorb(&mut self, stored: Self, now: Time) {
         self.pace.absorb(stored.pace, now);
+        if stored.groups.updated >= self.groups.updated {
+            self.groups = stored.groups;
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! A field whose name has changed in the code keeps its stored name, which `rename` gives.
 
 mod departure;
+mod known_groups;
 mod lease;
 pub mod message;
 pub mod notice;
@@ -13,6 +14,7 @@ mod targets;
 mod write_history;
 
 pub use departure::{Departure, Drain, Reason, Warning};
+pub use known_groups::KnownGroups;
 pub use lease::LeaseRecord;
 pub use pace::{Bucket, Pace};
 pub use record::{Arrival, Fence, Finalizer, Holder, Holding, Mark, Record, Repair, RepairRun, RepairStep, Stored};

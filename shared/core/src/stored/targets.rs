@@ -14,6 +14,9 @@ pub struct Targets {
     /// Every group has been searched for the instance.
     #[serde(rename = "surveyed", skip_serializing_if = "is_default")]
     pub is_searched: bool,
+    /// The groups that are likely to hold the instance have been searched, and the others have not.
+    #[serde(rename = "likely", skip_serializing_if = "is_default")]
+    pub is_partly_searched: bool,
     /// Digests of the groups that have been searched so far. Under ELB's rate limit, a search may take several passes.
     #[serde(skip_serializing_if = "is_default")]
     pub searched: BTreeSet<String>,
@@ -50,14 +53,6 @@ impl Entry {
     pub fn label(&self) -> String {
         target_label(&self.group, self.port)
     }
-
-    pub fn is_due(&self, now: Time) -> bool {
-        match self.state {
-            TargetState::Registered => true,
-            TargetState::DrainingUntil(until) => until <= now,
-            TargetState::Deregistered(_) | TargetState::Gone => false,
-        }
-    }
 }
 
 impl Targets {
@@ -69,21 +64,32 @@ impl Targets {
         self.is_searched || self.searched.contains(digest)
     }
 
+    /// Evictions wait for the search only until this holds.
+    pub fn has_searched_likely_groups(&self) -> bool {
+        self.is_searched || self.is_partly_searched
+    }
+
     pub fn registered(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.state == TargetState::Registered)
     }
 
     pub fn is_deregistered(&self) -> bool {
-        self.is_searched && self.registered().next().is_none()
+        self.has_searched_likely_groups() && self.registered().next().is_none()
     }
 
     pub fn remaining(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.state != TargetState::Gone)
     }
 
-    /// Whether no load balancer sends the instance anything.
+    /// Whether no load balancer is known, or likely, to send the instance anything.
     pub fn is_clear(&self) -> bool {
-        self.is_searched && self.remaining().next().is_none()
+        self.has_searched_likely_groups() && self.remaining().next().is_none()
+    }
+
+    /// Gives the latest time until which a target is known to drain.
+    pub fn draining_until(&self) -> Option<Time> {
+        let end = |entry: &Entry| if let TargetState::DrainingUntil(end) = entry.state { Some(end) } else { None };
+        self.entries.iter().filter_map(end).max()
     }
 
     /// Gives the targets that are still registered, and the last healthy ones of their groups.
@@ -120,19 +126,20 @@ impl Targets {
     }
 
     pub fn end_search(&mut self) {
-        self.is_searched = true;
+        (self.is_searched, self.is_partly_searched) = (true, false);
         self.searched.clear();
     }
 
     /// Begins the search anew, since the instance may have been registered after it was last looked for.
     pub fn search_again(&mut self) {
-        self.is_searched = false;
+        (self.is_searched, self.is_partly_searched) = (false, false);
         self.searched.clear();
     }
 
     /// Adds what another pass found out.
     pub fn absorb(&mut self, other: &Self) {
         self.searched.extend(other.searched.iter().cloned());
+        self.is_partly_searched |= other.is_partly_searched;
         if self.is_searched || other.is_searched {
             self.end_search();
         }

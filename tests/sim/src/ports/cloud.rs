@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use usher_core::model::time::seconds;
 use usher_core::model::{
     Address, Group, Health, Hook, HookResult, HookSpec, Instance, InstanceId, InstanceState, Lifecycle, Maintenance,
-    Pairs, Target, TargetHealth, Transition, cluster_tag,
+    Pairs, Target, TargetGroup, TargetHealth, Transition, cluster_tag,
 };
 use usher_core::ports::{Answer, CallError, Cloud, Fault, InstanceFilter, Page, Power};
 
@@ -112,10 +112,11 @@ impl Cloud for Ports {
         .await
     }
 
-    async fn target_groups(&self, token: Option<String>) -> Answer<Page<String>> {
+    async fn target_groups(&self, token: Option<String>) -> Answer<Page<TargetGroup>> {
         self.aws(Elb, "list target groups", |world| {
             require_feature(world, world.settings.load_balancers.enabled, "list target groups");
-            page(world, TARGET_GROUPS.map(str::to_owned).to_vec(), token, String::clone)
+            let groups = TARGET_GROUPS.map(|id| TargetGroup { id: id.to_owned(), vpc: None });
+            page(world, groups.to_vec(), token, |group| group.id.clone())
         })
         .await
     }
@@ -180,7 +181,8 @@ impl Cloud for Ports {
                 world.declared.map(|value| pairs(&tag, &format!("v{value}:PreferNoSchedule"))).unwrap_or_default();
             let mut members = lifecycles(world);
             members.retain(|_, state| *state != Lifecycle::Warm);
-            Ok(Page { items: vec![Group { name: GROUP.to_owned(), max_size: 99, tags, members }], next: None })
+            let group = Group { name: GROUP.to_owned(), max_size: 99, tags, members, target_groups: Vec::new() };
+            Ok(Page { items: vec![group], next: None })
         })
         .await
     }

@@ -73,6 +73,7 @@ impl Machine {
             tags.extend(pairs("aws:autoscaling:groupName", GROUP));
         }
         let instance = Instance {
+            vpc: None,
             id: format!("i-{index:08x}").parse().ok()?,
             state: InstanceState::Pending,
             hibernated: false,

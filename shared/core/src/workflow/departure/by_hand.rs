@@ -1,22 +1,18 @@
 //! The target groups that we do not register an instance with again, and how a person can do it.
 
 use crate::model::text::list;
-use crate::model::{InstanceId, Pairs, has_all, names_cluster};
+use crate::model::{InstanceId, Pairs, has_all, is_group_of};
 use crate::plan::{Plan, View};
 use crate::report::Kind;
 use crate::settings::Settings;
 use crate::stored::{Departure, Drain, Entry, Reason, TargetState};
 
 pub const NOT_OURS: &str = "only groups with the cluster's tag or load_balancers.tags are ours to register with";
-/// The AWS Load Balancer Controller puts this tag on its groups.
-const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
 
 /// The record is an annotation that a kubelet can write, so it is not enough to put an instance behind a balancer.
 pub fn is_ours(tags: &Pairs, settings: &Settings) -> bool {
     let configured = &settings.load_balancers.tags;
-    names_cluster(tags, &settings.cluster)
-        || tags.get(CONTROLLER_TAG) == Some(&settings.cluster)
-        || !configured.is_empty() && has_all(tags, configured)
+    is_group_of(tags, &settings.cluster) || !configured.is_empty() && has_all(tags, configured)
 }
 
 /// Tells a person who drains a node which groups a restore will leave it out of.

@@ -153,7 +153,9 @@ fn record_drained(view: &View, plan: &mut Plan, drain: &mut Drain, timing: &Timi
 /// Says why the machine may go, once it may. `is_timed` says that a hook holds it, and will let it go at the timeout.
 fn why_it_may_go(view: &View, drain: &Drain, left: Left, is_timed: bool) -> Option<String> {
     // A machine that is off has no connections to drain, but its targets still go before its hook.
-    let is_out = if is_off(view) { !targets::is_about_to_deregister(view, drain) } else { drain.targets.is_clear() };
+    // A dry run has only one pass, which is too short for the unlikely groups.
+    let is_clear = drain.targets.is_clear() && (drain.targets.is_searched || view.settings.dry_run);
+    let is_out = if is_off(view) { !targets::is_about_to_deregister(view, drain) } else { is_clear };
     match left {
         _ if !is_out => None,
         Left::Nothing => Some("nothing is left to wait for".to_owned()),

@@ -2,18 +2,22 @@
 
 use std::time::Duration;
 
+use super::search::unlikely_groups_due;
 use super::staying::must_go;
 use super::timing::Timing;
 use crate::model::text::list;
 use crate::model::time::seconds;
-use crate::model::{Instance, Node};
+use crate::model::{Instance, InstanceState, Node};
+use crate::plan::load::LONGEST_WATCH;
 use crate::plan::{POLL, Place, Plan, Role, SLOW_POLL, Subject, View, Want};
 use crate::report::Kind;
-use crate::stored::{Drain, Entry, TargetState};
+use crate::stored::{Drain, Entry, TargetState, Targets};
 use crate::workflow::scope;
 
 /// The longest time between looks while only connection draining is awaited.
 const IDLE_POLL: Duration = seconds(30);
+/// The time between steps of the search of unlikely groups. Their share of ELB's limit has room for 15 reads by then.
+const SEARCH_POLL: Duration = seconds(3);
 /// So many of an instance's groups are read again in one pass, which is half of the burst that ELB allows an account.
 const READ_AGAIN: usize = 20;
 
@@ -25,15 +29,21 @@ pub fn allow_deregistration(view: &View, plan: &mut Plan, drain: &mut Drain, tim
     {
         leave_targets_alone(drain);
     }
+    if needs_no_more_search(view, &drain.targets) {
+        drain.targets.end_search();
+    }
     drain.may_deregister |= timing.deadline.is_some();
-    if drain.may_deregister {
+    drain.keeps_last &= timing.deadline.is_none();
+    if drain.may_deregister && !drain.keeps_last {
         return;
     }
     let last: Vec<&Entry> = drain.targets.last_healthy().collect();
     if last.is_empty() {
         let is_after_search = view.round.role != Role::Event && !view.round.balancers_ahead;
         let is_out_of_time = !timing.is_far_off && view.now >= timing.balancer_wait.min(timing.latest_deregistration);
-        drain.may_deregister = drain.targets.is_searched || is_after_search && is_out_of_time;
+        let knows_enough = drain.targets.is_searched || drain.targets.is_partly_searched && !timing.is_far_off;
+        drain.may_deregister |= knows_enough || is_after_search && is_out_of_time;
+        drain.keeps_last = drain.may_deregister && drain.targets.is_partly_searched;
         return;
     }
     let is_empty = || {
@@ -41,13 +51,22 @@ pub fn allow_deregistration(view: &View, plan: &mut Plan, drain: &mut Drain, tim
             || view.pods().is_some_and(|pods| !pods.iter().any(|pod| must_go(view, pod, drain)))
     };
     // The pod behind it may be spared, or kept by a budget, or be one that stays. It can serve for hours yet.
-    drain.may_deregister = !timing.is_far_off && (is_empty() || view.now >= timing.latest_deregistration);
-    if !drain.may_deregister {
+    if !timing.is_far_off && (is_empty() || view.now >= timing.latest_deregistration) {
+        (drain.may_deregister, drain.keeps_last) = (true, false);
+    } else {
         let names = list(last.iter().map(|entry| entry.label()));
         let end = if timing.is_far_off { "the maintenance window is near" } else { "its pods are gone" };
         let message = format!("the last healthy target of {names}: it stays until another is healthy or {end}");
         plan.condition(Kind::LastTarget, "", message).target_groups(last.iter().map(|entry| &entry.group));
     }
+}
+
+/// An instance that will never run again is not worth a search of the unlikely groups. Once it is terminated and its
+/// Node is gone, any search was most likely made already, and its record has gone with the Node.
+fn needs_no_more_search(view: &View, targets: &Targets) -> bool {
+    let Some(state) = view.instance_if_read().map(|instance| instance.state) else { return false };
+    let has_no_record = matches!(view.subject.place, Place::Absent) && *targets == Targets::default();
+    state.is_final() && targets.is_partly_searched || state == InstanceState::Terminated && has_no_record
 }
 
 /// Nothing waits for ELB any more. What may have been deregistered stays on record, for the instance's return.
@@ -72,7 +91,7 @@ pub fn deregister(view: &View, plan: &mut Plan, drain: &Drain) {
         plan.waiting("the Node's label to be written, before its targets are deregistered");
     } else if drain.owes_deregistration() {
         plan.balancers = Want::Deregistration;
-        let is_searched = drain.targets.is_searched;
+        let is_searched = drain.targets.has_searched_likely_groups();
         plan.waiting(if is_searched { "its targets to be deregistered" } else { "the search of the target groups" })
             .target_groups(drain.targets.registered().map(|entry| &entry.group));
         // Whichever pass has the Lease serves every marked Node. The longer that has taken, the longer it is likely to.
@@ -81,6 +100,21 @@ pub fn deregister(view: &View, plan: &mut Plan, drain: &Drain) {
     } else if drain.targets.last_healthy().next().is_some() {
         // Another target may have become healthy.
         plan.balancers = Want::Look;
+    }
+    if drain.targets.is_partly_searched {
+        search_on(view, plan, drain);
+    }
+}
+
+/// Has the groups searched that are unlikely to hold the instance. No eviction waits for that.
+fn search_on(view: &View, plan: &mut Plan, drain: &Drain) {
+    let due = unlikely_groups_due(drain, view.settings);
+    plan.waiting("the search of the target groups that are unlikely to hold it");
+    if view.now < due {
+        plan.again_at(due);
+    } else {
+        plan.balancers = plan.balancers.max(Want::Search);
+        plan.again_between(view.now + SEARCH_POLL, view.now + LONGEST_WATCH);
     }
 }
 
@@ -115,14 +149,12 @@ pub fn await_connections(view: &View, plan: &mut Plan, drain: &Drain) {
     if awaits_label(view.subject, drain) {
         return;
     }
-    for entry in drain.targets.remaining() {
-        match entry.state {
-            TargetState::DrainingUntil(until) if until > view.now => plan.again_at(until.min(view.now + IDLE_POLL)),
-            _ => {
-                plan.balancers = plan.balancers.max(Want::Look);
-                plan.watch();
-            }
-        }
+    // The wait ends with the last of the targets, so none is looked at while one is known to be draining.
+    let until = drain.targets.draining_until().filter(|until| view.now < *until);
+    until.inspect(|until| plan.again_at((*until).min(view.now + IDLE_POLL)));
+    if drain.targets.remaining().any(|entry| until.is_none() || entry.state == TargetState::Registered) {
+        plan.balancers = plan.balancers.max(Want::Look);
+        plan.watch();
     }
     let draining = || drain.targets.remaining().filter(|entry| entry.state != TargetState::Registered);
     if draining().next().is_some() {

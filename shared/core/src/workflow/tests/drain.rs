@@ -72,6 +72,30 @@ fn the_instance_leaves_its_groups_unless_it_is_the_last_healthy_target() {
 }
 
 #[test]
+fn only_a_hook_and_far_off_maintenance_wait_for_the_unlikely_groups() {
+    let partly = |scene: Scene| scene.then().drain(|it| it.targets.is_partly_searched = true);
+    let hooked = || partly(scene("").told(terminate_hook())).pods([pod("web")]);
+    let found_late = || hooked().then().at(10).targets([Entry { last: true, ..entry(WEB, Registered) }]);
+    let maintained = scene("").role(Role::Sweep).with(|it| it.maintenance = Some(time(86_400)));
+    let dry = hooked().pods([]).with(|it| (it.settings.dry_run, it.is_deployed) = (true, false));
+    let nodeless = |state| scene("").place(Place::Absent).state(state).told(spot_warning(120));
+    check(&[
+        ("the likely groups are searched", hooked().before_balancers(), "excluded; evict; no search on; no deregister"),
+        ("the others have to wait", hooked().pods([]).at(3), "no search on; look in 7s; no complete"),
+        ("and then go on", hooked().pods([]).at(10), "search on; look in 3s; put off for 10s; no complete"),
+        ("a dry run has no time for them", dry, "search on; complete"),
+        ("maintenance has time for them", partly(maintained), "no excluded"),
+        ("a last target is found in one", found_late(), "last-target; no deregister"),
+        ("it leaves after its pods", found_late().pods([]), "no last-target; deregister"),
+        ("or under a deadline", found_late().told(spot_warning(120)), "no last-target; deregister"),
+        ("the instance will never run again", hooked().at(10).state(InstanceState::ShuttingDown), "no search on"),
+        ("it may yet", hooked().at(10).state(InstanceState::Stopping), "search on"),
+        ("it is terminated, and its Node is gone", nodeless(InstanceState::Terminated), "no deregister"),
+        ("it is not off yet", nodeless(InstanceState::ShuttingDown), "deregister"),
+    ]);
+}
+
+#[test]
 fn a_last_target_stays_until_its_maintenance_window_is_near() {
     const NEAR: i64 = 86_400 - 3600;
     let spared = || pod("db").with(|it| it.protected_until = Some(time(i64::from(i32::MAX))));

@@ -8,6 +8,7 @@ use crate::stored::{Entry, TargetState};
 pub const ID: &str = "i-0000000a";
 pub const WEB: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/web/1";
 pub const API: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/api/2";
+pub const VPC: &str = "vpc-1";
 pub const LONG_AGO: i64 = -86_400;
 
 pub fn time(second: i64) -> Time {
@@ -53,6 +54,7 @@ pub fn instance() -> Instance {
         hibernated: false,
         reclaimed: false,
         zone: "eu-west-1a".to_owned(),
+        vpc: Some(VPC.to_owned()),
         launched: time(LONG_AGO),
         private_dns_name: "node".to_owned(),
         private_ip: None,

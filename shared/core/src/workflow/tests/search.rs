@@ -1,31 +1,35 @@
-//! The load-balancer step: whom it serves, which groups it reads first, and which targets it deregisters.
+//! The load-balancer step: whom it serves, and which targets it deregisters. [`super::search_order`] has the order.
 
 use super::objects::*;
 use super::scene::{Scene, scene};
 use crate::model::time::seconds;
 use crate::model::{Health, InstanceState, Target, TargetHealth, names};
-use crate::plan::{Action, Place, Tried, Unwritable};
+use crate::plan::{Action, Place, Tried, Unwritable, Want};
 use crate::ports::Fault;
 use crate::stored::TargetState::{Deregistered, DrainingUntil, Gone, Registered};
 use crate::stored::notice::Cause;
-use crate::stored::{Drain, Entry, Targets};
+use crate::stored::{Drain, Entry};
 use crate::workflow::departure::search::{Search, may_return};
 
-const IDLE: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/idle/3";
-
 /// The Node has its marks for a spot warning, and no group has been searched.
-fn warned() -> Scene {
+pub fn warned() -> Scene {
     scene("").told(spot_warning(120)).then()
 }
 
-fn search(scene: &Scene, is_watched: bool) -> Search {
+pub fn search(scene: &Scene, is_watched: bool) -> Search {
     let mut search = Search::default();
-    scene.in_round(|round| search.add(round, &scene.subject, is_watched));
+    scene.in_round(|round| search.add(round, &scene.subject, if is_watched { Want::Look } else { Want::Nothing }));
     search
 }
 
-fn target(instance: &str, port: u16, health: Health) -> TargetHealth {
+pub fn target(instance: &str, port: u16, health: Health) -> TargetHealth {
     TargetHealth { target: Target { instance: instance.parse().unwrap(), port: Some(port) }, health }
+}
+
+/// The group [`WEB`] is found to hold these.
+fn visit(search: &mut Search, seen: &[TargetHealth]) -> Option<Action> {
+    search.observe(WEB, seen, time(0));
+    search.deregistration(WEB, time(9))
 }
 
 fn ports(action: &Action) -> Vec<u16> {
@@ -33,7 +37,7 @@ fn ports(action: &Action) -> Vec<u16> {
     targets.iter().filter_map(|target| target.port).collect()
 }
 
-fn recorded(search: &Search, scene: &Scene) -> Option<Drain> {
+pub fn recorded(search: &Search, scene: &Scene) -> Option<Drain> {
     search.record(&scene.subject, scene.now)?.record.departure.drain
 }
 
@@ -64,45 +68,6 @@ fn only_a_current_drain_of_ours_is_served() {
     }
     let returns = |scene: Scene| may_return(&scene.plan().record);
     assert_eq!([scene("").told(Cause::Drain), warned(), scene("")].map(returns), [true, false, false]);
-}
-
-#[test]
-fn groups_that_hold_a_target_are_read_first_and_each_is_searched_once() {
-    let listed = [API, IDLE, WEB].map(str::to_owned);
-    let searched = |group| warned().drain(|it| it.targets.searched = [Targets::digest(group)].into());
-    let known = |state| warned().targets([entry(WEB, state)]);
-    // The third column has the group in which this process has seen the instance before.
-    for (rule, scene, seen_in, is_watched, expected) in [
-        ("nothing is known", warned(), "", false, vec![API, IDLE, WEB]),
-        ("it was seen in one", warned(), WEB, false, vec![WEB, API, IDLE]),
-        ("one has been searched", searched(IDLE), "", false, vec![API, WEB]),
-        (
-            "a target is on record",
-            searched(WEB).drain(|it| it.targets.entries = vec![entry(WEB, Registered)]),
-            "",
-            false,
-            vec![WEB, API, IDLE],
-        ),
-        ("all have been searched", known(Registered), "", false, vec![WEB]),
-        ("the target may not leave yet", known(Registered).drain(|it| it.may_deregister = false), "", false, vec![]),
-        ("nobody waits for its connections", known(DrainingUntil(time(0))), "", false, vec![]),
-        ("a plan does", known(DrainingUntil(time(0))), "", true, vec![WEB]),
-        ("its delay is not over", known(DrainingUntil(time(1))), "", true, vec![]),
-    ] {
-        let groups = search(&scene, is_watched).groups_to_read(&listed, |group, _| group == seen_in, scene.now);
-        assert_eq!(groups, expected, "{rule}");
-    }
-}
-
-#[test]
-fn the_list_of_groups_is_read_to_search_and_to_check_a_record_that_is_too_long() {
-    let with = |count| warned().targets([]).drain(|it| it.targets.entries = vec![entry(WEB, Registered); count]);
-    assert_eq!([warned(), with(20), with(21)].map(|it| search(&it, false).needs_list_of_groups()), [true, false, true]);
-
-    let scene = warned().targets([entry(WEB, Registered), entry(API, Registered)]);
-    let mut search = search(&scene, false);
-    search.keep_only(&[WEB.to_owned()]);
-    assert_eq!(recorded(&search, &scene).unwrap().targets.entries, [entry(WEB, Registered), entry(API, Gone)]);
 }
 
 #[test]
@@ -146,6 +111,13 @@ fn what_a_group_holds_is_recorded_and_deregistered_if_it_may_go() {
             vec![],
             last(Registered),
         ),
+        (
+            "it is a last target that was found after the label was set",
+            allowed(entry(WEB, Registered)).drain(|it| it.keeps_last = true),
+            vec![healthy()],
+            vec![],
+            last(Registered),
+        ),
         ("only another group is", allowed(entry(API, Registered)), vec![healthy()], vec![], entry(API, Registered)),
         ("it is on record as someone else's", allowed(foreign(Gone)), vec![healthy()], vec![], last(Registered)),
         (
@@ -175,7 +147,7 @@ fn what_a_group_holds_is_recorded_and_deregistered_if_it_may_go() {
         ("we took it out", allowed(last(DrainingUntil(time(0)))), vec![], vec![], last(Gone)),
     ] {
         let mut search = search(&scene, true);
-        let action = search.observe(WEB, &seen, time(0), time(9));
+        let action = visit(&mut search, &seen);
         assert_eq!(action.as_ref().map(ports).unwrap_or_default(), going, "{rule}");
         assert_eq!(recorded(&search, &scene).unwrap().targets.entries[0], expected, "{rule}");
     }
@@ -187,7 +159,7 @@ fn a_deregistration_is_followed_until_its_delay_is_known() {
     let seen = [80, 81, 82].map(|port| target(ID, port, Health::Healthy));
     let mut search = search(&scene, true);
     assert!(recorded(&search, &scene).is_none());
-    let all = search.observe(WEB, &seen, time(0), time(9)).unwrap();
+    let all = visit(&mut search, &seen).unwrap();
 
     // ELB rejects the whole call for one invalid target, so the call is halved until that one is alone.
     let rejected = Tried::Failed(Fault::Rejected);
@@ -205,17 +177,12 @@ fn a_deregistration_is_followed_until_its_delay_is_known() {
     assert_eq!(search.untimed_groups(), [WEB.to_owned()].into());
     search.learn_delay(WEB, seconds(30));
     assert_eq!(states(&search), [Registered, DrainingUntil(time(31)), DrainingUntil(time(31))]);
-
-    search.finish(&[WEB, API].map(str::to_owned));
-    assert!(!recorded(&search, &scene).unwrap().targets.is_searched);
-    search.finish(&[WEB.to_owned()]);
-    assert!(recorded(&search, &scene).unwrap().targets.is_searched);
 }
 
 #[test]
 fn a_target_that_went_while_its_drain_was_called_off_is_still_owed() {
     let mut search = search(&warned(), false);
-    let action = search.observe(WEB, &[target(ID, 80, Health::Healthy)], time(0), time(9)).unwrap();
+    let action = visit(&mut search, &[target(ID, 80, Health::Healthy)]).unwrap();
     let (called_off, begun_anew) = (scene("").at(5), scene("").at(5).told(Cause::Drain).then());
     let returning = warned().drain(|it| (it.returning, it.may_deregister) = (Some(time(5)), false));
     for scene in [&called_off, &begun_anew, &returning] {
@@ -236,8 +203,8 @@ fn the_step_leaves_behind_which_departing_targets_are_still_registered() {
         [target(ID, 80, Health::Other), target(ID, 81, Health::Draining), target("i-0000000b", 80, Health::Other)];
     for (scene, expected) in [(warned(), vec![]), (scene("").told(Cause::Drain).then(), vec![seen[0].target.clone()])] {
         let mut search = search(&scene, true);
-        search.observe(WEB, &seen, time(0), time(9));
-        assert_eq!(search.take_targets_left(), [(WEB.to_owned(), expected)].into());
+        visit(&mut search, &seen);
+        assert_eq!(search.left, [(WEB.to_owned(), expected)].into());
     }
 }
 
@@ -245,7 +212,7 @@ fn the_step_leaves_behind_which_departing_targets_are_still_registered() {
 fn a_dry_run_takes_a_deregistered_target_for_gone() {
     let scene = scene("dry_run: true").told(Cause::Drain).then().targets([]).then();
     let mut search = search(&scene, true);
-    let action = search.observe(WEB, &[target(ID, 80, Health::Healthy)], time(0), time(9)).unwrap();
+    let action = visit(&mut search, &[target(ID, 80, Health::Healthy)]).unwrap();
     search.note(action, &Tried::Rehearsed, time(0));
     assert_eq!(recorded(&search, &scene).unwrap().targets.entries[0].state, Gone);
     assert_eq!(search.report(&scene.subject).unwrap().item.unwrap(), "deregister from web:80");

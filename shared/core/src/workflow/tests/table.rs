@@ -63,6 +63,7 @@ fn requests(plan: &Plan) -> impl Iterator<Item = String> {
         (plan.urgent, "urgent"),
         (plan.retry, "retry"),
         (plan.outlasts_dry_run, "outlast the dry run"),
+        (plan.balancers == Want::Search, "search on"),
         (plan.balancers == Want::Look, "watch the targets"),
         (plan.balancers == Want::Deregistration, "deregister"),
         (plan.record.departure.drain.is_some(), "drain on record"),
