@@ -35,6 +35,11 @@ Parameters:
     Type: String
     Default: "true"
     AllowedValues: ["true", "false"]
+  ClassicLoadBalancers:
+    Description: load_balancers.classic
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
   LoadBalancerTags:
     Description: load_balancers.tags, as KEY=VALUE,KEY=VALUE
     Type: String
@@ -220,7 +225,9 @@ Conditions:
   Writes: !Equals [!Ref DryRun, "false"]
   HasHooks: !Not [!Equals [!Ref LifecycleHooks, ""]]
   HasBalancers: !Equals [!Ref LoadBalancers, "true"]
+  HasClassic: !And [!Condition HasBalancers, !Equals [!Ref ClassicLoadBalancers, "true"]]
   HasBalancerTags: !Not [!Equals [!Ref LoadBalancerTags, ""]]
+  HasTaggedClassic: !And [!Condition HasClassic, !Condition HasBalancerTags]
   HasPool: !Not [!Equals [!Ref AddressTags, ""]]
   HasInstanceTags: !Not [!Equals [!Ref AddressInstanceTags, ""]]
   HasRepair: !Equals [!Ref Repair, "true"]
@@ -247,6 +254,7 @@ Conditions:
   WritesPower: !And [!Condition Writes, !Condition HasRepair]
   WritesAddresses: !And [!Condition Writes, !Condition HasPool]
   WritesTargets: !And [!Condition Writes, !Condition HasBalancers]
+  WritesClassic: !And [!Condition Writes, !Condition HasClassic]
   MakesTopic: !Equals [!Ref CreateTopic, "true"]
   HasTopic: !Or [!Condition MakesTopic, !Not [!Equals [!Ref TopicArn, ""]]]
   Publishes: !And [!Condition Writes, !Condition HasTopic]
@@ -288,7 +296,7 @@ Globals:
             dry_run: ${DryRun}
             node_selector: "${NodeSelector}"
             lifecycle_hooks: [${Hooks}]
-            load_balancers: {enabled: ${LoadBalancers}, tags: {${BalancerTags}}}
+            load_balancers: {enabled: ${LoadBalancers}, classic: ${ClassicLoadBalancers}, tags: {${BalancerTags}}}
             arrival: {gates: ${Gates}, address_pools: [${Pool}], ${ArrivalOptions}}
             departure: {responses: {${Responses}}, force_at_deadline: ${ForceAtDeadline}, ${DepartureOptions}}
             fencing: {enabled: ${Fencing}, ${FencingOptions}}
@@ -689,6 +697,8 @@ Resources:
                   - !If [HasBalancers, "elasticloadbalancing:DescribeTargetGroupAttributes", !Ref AWS::NoValue]
                   - !If [HasBalancers, "elasticloadbalancing:DescribeTargetGroups", !Ref AWS::NoValue]
                   - !If [HasBalancers, "elasticloadbalancing:DescribeTargetHealth", !Ref AWS::NoValue]
+                  - !If [HasClassic, "elasticloadbalancing:DescribeInstanceHealth", !Ref AWS::NoValue]
+                  - !If [HasClassic, "elasticloadbalancing:DescribeLoadBalancers", !Ref AWS::NoValue]
               - Effect: Allow
                 Action: ["logs:CreateLogStream", "logs:PutLogEvents"]
                 Resource:
@@ -744,10 +754,17 @@ Resources:
                     - !If [WritesAddresses, '"ec2:AssociateAddress"', !Ref AWS::NoValue]
                     - !If [WritesPower, '"ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances"', !Ref AWS::NoValue]
                     - !If [WritesTargets, '"elasticloadbalancing:RegisterTargets"', !Ref AWS::NoValue]
-                Resources: !Sub >-
-                  "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*",
-                  "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*",
-                  "arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:targetgroup/*"
+                    - !If [WritesClassic, '"elasticloadbalancing:RegisterInstancesWithLoadBalancer"', !Ref AWS::NoValue]
+                Resources: !Join
+                  - ", "
+                  - - !Sub >-
+                      "arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/*",
+                      "arn:${AWS::Partition}:ec2:${AWS::Region}:${AWS::AccountId}:instance/*",
+                      "arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:targetgroup/*"
+                    - !If
+                      - HasClassic
+                      - !Sub '"arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/*"'
+                      - !Ref AWS::NoValue
           - !Ref AWS::NoValue
         # An interface does not inherit its instance's tags.
         - !If
@@ -770,19 +787,33 @@ Resources:
             PolicyDocument: !Sub
               - |
                 {"Version": "2012-10-17", "Statement": [
-                  {"Effect": "Allow", "Action": "elasticloadbalancing:RegisterTargets", "Resource": "${Groups}",
+                  {"Effect": "Allow", "Action": [${Register}], "Resource": [${Groups}],
                    "Condition": {"StringEquals": {"aws:ResourceTag/elbv2.k8s.aws/cluster": "${Cluster}"}}},
-                  {"Effect": "Allow", "Resource": "${Groups}", ${Searched}}
+                  {"Effect": "Allow", "Resource": [${Groups}], "Action": [${Searched}]${Narrowed}}
                 ]}
-              - Groups: !Sub arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:targetgroup/*
-                Searched: !If
+              - Groups: !Join
+                  - ", "
+                  - - !Sub '"arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:targetgroup/*"'
+                    - !If
+                      - HasClassic
+                      - !Sub '"arn:${AWS::Partition}:elasticloadbalancing:${AWS::Region}:${AWS::AccountId}:loadbalancer/*"'
+                      - !Ref AWS::NoValue
+                Register: !If
+                  - HasClassic
+                  - '"elasticloadbalancing:RegisterTargets", "elasticloadbalancing:RegisterInstancesWithLoadBalancer"'
+                  - '"elasticloadbalancing:RegisterTargets"'
+                Searched: !Join
+                  - ", "
+                  - - '"elasticloadbalancing:DeregisterTargets"'
+                    - !If [HasClassic, '"elasticloadbalancing:DeregisterInstancesFromLoadBalancer"', !Ref AWS::NoValue]
+                    - !If [HasBalancerTags, '"elasticloadbalancing:RegisterTargets"', !Ref AWS::NoValue]
+                    - !If [HasTaggedClassic, '"elasticloadbalancing:RegisterInstancesWithLoadBalancer"', !Ref AWS::NoValue]
+                Narrowed: !If
                   - HasBalancerTags
                   - !Sub
-                    - >-
-                      "Action": ["elasticloadbalancing:DeregisterTargets", "elasticloadbalancing:RegisterTargets"],
-                      "Condition": {"StringEquals": {"aws:ResourceTag/${Tags}"}}
+                    - ', "Condition": {"StringEquals": {"aws:ResourceTag/${Tags}"}}'
                     - Tags: !Join ['": "', !Split ["=", !Join ['", "aws:ResourceTag/', !Split [",", !Ref LoadBalancerTags]]]]
-                  - '"Action": "elasticloadbalancing:DeregisterTargets"'
+                  - ""
           - !Ref AWS::NoValue
 
         # Lambda makes its network interfaces with this role. Only calls from a function's own code have a source function.

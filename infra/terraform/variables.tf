@@ -23,12 +23,13 @@ variable "settings" {
         try(var.settings.dry_run, null),
         try(var.settings.departure.force_at_deadline, null),
         try(var.settings.fencing.enabled, null),
+        try(var.settings.load_balancers.classic, null),
         try(var.settings.load_balancers.enabled, null),
         try(var.settings.pool_taints.from_group_tags, null),
         try(var.settings.repair.enabled, null),
       ] : can(tobool(flag))
     ])
-    error_message = "dry_run, force_at_deadline, from_group_tags and each `enabled` must be true or false."
+    error_message = "dry_run, classic, force_at_deadline, from_group_tags and each `enabled` must be true or false."
   }
 
   validation {

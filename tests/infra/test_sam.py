@@ -27,6 +27,8 @@ FEATURES = [
     {},
     {"LifecycleHooks": "*-drain,usher-*"},
     {"LoadBalancers": "true"},
+    {"ClassicLoadBalancers": "true"},
+    {"LoadBalancers": "true", "ClassicLoadBalancers": "true"},
     {"LoadBalancers": "true", "LoadBalancerTags": "team=web,example.com/tier=1"},
     {"SpotInterruptionResponse": "cordon"},
     {"RebalanceResponse": "drain"},

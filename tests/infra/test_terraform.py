@@ -231,7 +231,7 @@ def test_two_clusters_share_no_resource(applied):
 
 
 def test_the_sam_template_equals_the_minimal_example(applied):
-    stack = Stack("node-usher-staging", {"Cluster": "staging"})
+    stack = Stack("node-usher-staging", {"Cluster": "staging", "ClassicLoadBalancers": "true"})
 
     assert_same(of_sam(stack.resources()), of_terraform(applied["minimal"]))
 
@@ -239,7 +239,8 @@ def test_the_sam_template_equals_the_minimal_example(applied):
 def test_the_sam_templates_equal_the_full_example(applied, network):
     parameters = {
         "Cluster": "prod",
-        "LoadBalancerTags": "elbv2.k8s.aws/cluster=prod",
+        "ClassicLoadBalancers": "true",
+        "LoadBalancerTags": "environment=prod",
         "Gates": "[{taint: example.com/no-static-ip, until: [elastic-ip, status-checks]}]",
         "AddressTags": "pool=egress",
         "AddressInstanceTags": "role=egress",

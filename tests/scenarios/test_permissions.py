@@ -41,6 +41,7 @@ def test_a_tour_of_every_feature_uses_every_permission(bed):
             "address_pools": [{"address_tags": POOL, "instance_tags": POOL}],
         },
         departure={"force_at_deadline": True},
+        load_balancers={"classic": True},
         repair={"enabled": True, "max_at_once": 2, "max_unhealthy": "100%"},
         pool_taints={"from_group_tags": True},
         notifications={"topic_arn": bed.aws.client("sns").create_topic(Name="ops")["TopicArn"]},
@@ -50,6 +51,7 @@ def test_a_tour_of_every_feature_uses_every_permission(bed):
     arriving = bed.node(taints=[GATE], new=True, tags=POOL, group=bed.group())
     bed.address(tags=POOL)
     targets = bed.target_group(steady, stopped, scaled_in)
+    classic = bed.classic_balancer(steady, stopped)
     guarded = bed.pod(warned, labels={"app": "guarded"}, grace=30)
     bed.budget({"app": "guarded"}, min_available=1)
     bed.pod(scaled_in, volumes=[bed.volume()], linger=1)
@@ -64,6 +66,7 @@ def test_a_tour_of_every_feature_uses_every_permission(bed):
     stopped.lose_contact(seconds_ago=60)
     bed.send(events.state_change(stopped, "stopped"))
     wait(lambda: stopped.tainted(OUT_OF_SERVICE) and not targets.serves(stopped))
+    wait(lambda: not classic.serves(stopped))
     stopped.instance.start()
     stopped.recover()
     bed.send(events.launch(stopped))
@@ -72,7 +75,7 @@ def test_a_tour_of_every_feature_uses_every_permission(bed):
     bed.sweep()
 
     wait(lambda: guarded.gone and action.completed and not arriving.tainted(GATE))
-    wait(lambda: targets.serves(stopped) and sick.instance.boots == 2)
+    wait(lambda: targets.serves(stopped) and classic.serves(stopped) and sick.instance.boots == 2)
     assert not unused(bed)
 
 

@@ -21,6 +21,7 @@ pub struct Aws {
     config: tokio::sync::OnceCell<SdkConfig>,
     ec2: OnceCell<aws_sdk_ec2::Client>,
     elb: OnceCell<aws_sdk_elasticloadbalancingv2::Client>,
+    classic: OnceCell<aws_sdk_elasticloadbalancing::Client>,
     scaling: OnceCell<aws_sdk_autoscaling::Client>,
     sqs: OnceCell<aws_sdk_sqs::Client>,
 }
@@ -51,6 +52,13 @@ impl Aws {
         use aws_sdk_elasticloadbalancingv2::{Client, config::Builder};
         let config = self.config().await;
         self.elb.get_or_init(|| Client::from_conf(Builder::from(config).retry_config(RetryConfig::disabled()).build()))
+    }
+
+    /// Nor has this one, for the same reason.
+    pub(crate) async fn classic(&self) -> &aws_sdk_elasticloadbalancing::Client {
+        use aws_sdk_elasticloadbalancing::{Client, config::Builder};
+        let config = Builder::from(self.config().await).retry_config(RetryConfig::disabled());
+        self.classic.get_or_init(|| Client::from_conf(config.build()))
     }
 
     pub(crate) async fn scaling(&self) -> &aws_sdk_autoscaling::Client {

@@ -8,12 +8,12 @@ use aws_sdk_ec2::types::{Filter, InstanceStatusSummary, Reservation, SummaryStat
 use aws_sdk_elasticloadbalancingv2::types::Tag;
 use usher_core::model::{
     Address, CLUSTER_NAME_TAGS, Group, Hook, HookResult, HookSpec, Instance, InstanceId, Lifecycle, Maintenance, Pairs,
-    Target, TargetGroup, TargetHealth, cluster_tag,
+    Target, TargetGroup, TargetHealth, classic_name, cluster_tag,
 };
 use usher_core::ports::{Answer, Cloud, InstanceFilter, Page, Power};
 
 use crate::error::failed;
-use crate::{Aws, convert};
+use crate::{Aws, classic, convert};
 
 /// An instance takes some 30 KB while it is being decoded.
 const INSTANCES_PAGE: i32 = 500;
@@ -107,7 +107,14 @@ impl Cloud for Aws {
         })
     }
 
+    async fn classic_balancers(&self, page: Option<String>) -> Answer<Page<TargetGroup>> {
+        classic::list(self, page).await
+    }
+
     async fn target_group_tags(&self, groups: &[String]) -> Answer<BTreeMap<String, Pairs>> {
+        if let Some(names) = groups.iter().map(|group| classic_name(group).map(str::to_owned)).collect() {
+            return classic::tags(self, names).await;
+        }
         let answer =
             self.elb().await.describe_tags().set_resource_arns(Some(groups.to_vec())).send().await.map_err(failed)?;
         let groups = answer.tag_descriptions().iter();
@@ -123,17 +130,30 @@ impl Cloud for Aws {
         Ok(Duration::from_secs(delay.and_then(|it| it.value()?.parse().ok()).unwrap_or(DEFAULT_DELAY)))
     }
 
+    async fn classic_targets(&self, name: &str, instances: &[InstanceId]) -> Answer<Vec<TargetHealth>> {
+        classic::targets(self, name, Some(instances)).await
+    }
+
     async fn targets(&self, group: &str) -> Answer<Vec<TargetHealth>> {
+        if let Some(name) = classic_name(group) {
+            return classic::targets(self, name, None).await;
+        }
         let answer = self.elb().await.describe_target_health().target_group_arn(group).send().await.map_err(failed)?;
         Ok(answer.target_health_descriptions().iter().filter_map(convert::target_health).collect())
     }
 
     async fn deregister(&self, group: &str, targets: &[Target]) -> Answer<()> {
+        if let Some(name) = classic_name(group) {
+            return classic::deregister(self, name, targets).await;
+        }
         let call = self.elb().await.deregister_targets().target_group_arn(group);
         call.set_targets(Some(convert::target_descriptions(targets))).send().await.map(drop).map_err(failed)
     }
 
     async fn register(&self, group: &str, targets: &[Target]) -> Answer<()> {
+        if let Some(name) = classic_name(group) {
+            return classic::register(self, name, targets).await;
+        }
         let call = self.elb().await.register_targets().target_group_arn(group);
         call.set_targets(Some(convert::target_descriptions(targets))).send().await.map(drop).map_err(failed)
     }

@@ -6,8 +6,8 @@ use aws_sdk_elasticloadbalancingv2::types as elb;
 use aws_smithy_types::DateTime;
 use usher_core::model::time::{Time, seconds};
 use usher_core::model::{
-    Address, Group, Health, HookSpec, Instance, InstanceState, Lifecycle, Maintenance, Pairs, Target, TargetGroup,
-    TargetHealth, Transition,
+    Address, Group, GroupKind, Health, HookSpec, Instance, InstanceState, Lifecycle, Maintenance, Pairs, Target,
+    TargetGroup, TargetHealth, Transition,
 };
 
 const DEFAULT_HEARTBEAT_TIMEOUT: u64 = 3600;
@@ -86,7 +86,11 @@ pub fn maintenance(status: &ec2::InstanceStatus) -> impl Iterator<Item = Mainten
 
 pub fn target_group(group: &elb::TargetGroup) -> Option<TargetGroup> {
     let holds_instances = group.target_type().is_none_or(|it| *it == elb::TargetTypeEnum::Instance);
-    holds_instances.then_some(TargetGroup { id: group.target_group_arn.clone()?, vpc: group.vpc_id.clone() })
+    holds_instances.then_some(TargetGroup {
+        id: group.target_group_arn.clone()?,
+        vpc: group.vpc_id.clone(),
+        kind: GroupKind::Instances,
+    })
 }
 
 pub fn target_health(description: &elb::TargetHealthDescription) -> Option<TargetHealth> {

@@ -24,7 +24,7 @@ pub fn failed<E: ProvideErrorMetadata + Error + 'static>(error: SdkError<E, Http
         "UnauthorizedOperation" | "AuthorizationError" => Fault::Denied,
         _ if code.starts_with("AccessDenied") => Fault::Denied,
         "Resource.AlreadyAssociated" | "IncorrectInstanceState" => Fault::Conflict,
-        "TargetGroupNotFound" | "InvalidAllocationID.NotFound" => Fault::Missing,
+        "TargetGroupNotFound" | "LoadBalancerNotFound" | "InvalidAllocationID.NotFound" => Fault::Missing,
         "ValidationError" if message.contains("No active Lifecycle Action") => Fault::Missing,
         _ if status.is_some_and(|status| status < 500) => Fault::Rejected,
         _ => Fault::Unavailable,

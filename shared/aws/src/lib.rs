@@ -1,5 +1,6 @@
 //! The cloud and queue ports on the AWS SDK, and EKS sign-in. It translates, and holds no policy.
 
+mod classic;
 mod clients;
 mod cloud;
 mod convert;

@@ -152,10 +152,14 @@ pub trait Cloud {
 
     /// Lists the target groups that hold instances.
     async fn target_groups(&self, page: Option<String>) -> Answer<Page<TargetGroup>>;
-    /// Reads the tags of at most 20 groups.
+    async fn classic_balancers(&self, page: Option<String>) -> Answer<Page<TargetGroup>>;
+    /// Reads the tags of at most 20 target groups, or of at most 20 Classic Load Balancers.
     async fn target_group_tags(&self, groups: &[String]) -> Answer<BTreeMap<String, Pairs>>;
     async fn deregistration_delay(&self, group: &str) -> Answer<Duration>;
+    /// A Classic Load Balancer may leave out an instance that is draining.
     async fn targets(&self, group: &str) -> Answer<Vec<TargetHealth>>;
+    /// Asks a Classic Load Balancer about these instances. Those that are not in it are left out of the answer.
+    async fn classic_targets(&self, name: &str, instances: &[InstanceId]) -> Answer<Vec<TargetHealth>>;
     async fn deregister(&self, group: &str, targets: &[Target]) -> Answer<()>;
     async fn register(&self, group: &str, targets: &[Target]) -> Answer<()>;
 

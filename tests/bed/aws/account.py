@@ -11,6 +11,7 @@ from botocore.config import Config
 
 from bed.aws import wire
 from bed.aws.autoscaling import AutoScaling
+from bed.aws.classic import Classic
 from bed.aws.ec2 import Ec2
 from bed.aws.elb import Elb
 from bed.aws.limits import RateLimits
@@ -40,6 +41,8 @@ class Call:
     # The id of the function's process that made it, if one did.
     sandbox: str = ""
     resources: Resources = field(default_factory=dict)
+    # It went to the API of Classic Load Balancers.
+    is_classic: bool = False
 
     @property
     def is_write(self) -> bool:
@@ -66,6 +69,7 @@ class Account:
         self.pages = self.world.pages
         self.ec2 = Ec2(self.world)
         self.elb = Elb(self.world, self.ec2)
+        self.classic = Classic(self.world, self.ec2)
         self.autoscaling = AutoScaling(self.world)
         self.queue = Queue(f"{self.url}/{ACCOUNT}/follow-up")
         self._operations = self.ec2.operations | self.elb.operations | self.autoscaling.operations
@@ -94,10 +98,10 @@ class Account:
     def enforce_rate_limits(self) -> None:
         self._limits = RateLimits()
 
-    def admits(self, action: str) -> bool:
+    def admits(self, action: str, is_classic: bool = False) -> bool:
         """Counts a call against the rate limits, which all callers in the account share."""
         with self.world.lock:
-            return not self._limits or self._limits.admit(action)
+            return not self._limits or self._limits.admit(action, is_classic)
 
     def client(self, service: str, as_function: bool = False) -> Any:
         """A boto3 client. Unless it acts as a function, it is not recorded and meets no fault."""
@@ -123,15 +127,16 @@ class Account:
 
     def _answer(self, request: Request) -> Response | None:
         key, service = wire.caller(request)
-        operation, parameters = wire.decode(service, request)
-        call = Call(time.time(), f"{service}:{operation}", parameters)
+        api = wire.api(service, request)
+        operation, parameters = wire.decode(api, request)
+        call = Call(time.time(), f"{service}:{operation}", parameters, is_classic=api == wire.CLASSIC)
         try:
             if key != FUNCTION_KEY:
                 return self._serve(call, request)
             self._attribute(call, request)
             self._calls.append(call)
             self.faults.apply("before", call.action, call)
-            if not self.admits(call.action):
+            if not self.admits(call.action, call.is_classic):
                 raise _throttling(call)
             response = self._serve(call, request)
             self.faults.apply("after", call.action, call)
@@ -148,13 +153,15 @@ class Account:
             call.sandbox = agent[1]
         with self.world.lock:
             call.resources = named(
-                call.action, call.parameters, self.ec2, self.elb, self.autoscaling
+                call.action, call.parameters, self.ec2, self.elb, self.classic, self.autoscaling
             )
 
     def _serve(self, call: Call, request: Request) -> Response:
         service, _, name = call.action.partition(":")
         if call.parameters.get("QueueUrl") == self.queue.url:
             operations = self.queue.operations
+        elif call.is_classic:
+            service, operations = wire.CLASSIC, self.classic.operations
         elif service in LAYER_SERVICES:
             operations = self._operations
         else:

@@ -4,6 +4,7 @@ import time
 from typing import TypedDict, Unpack
 
 from bed.aws.account import Account
+from bed.aws.classic import ClassicBalancer
 from bed.aws.elb import TargetGroup
 from bed.aws.groups import Group
 from bed.aws.instance import Address, Instance, OnInstance, new_id, new_private_ip, new_public_ip
@@ -85,6 +86,18 @@ class AwsBuilders:
         for target in targets:
             group.register(target)
         return group
+
+    def classic_balancer(
+        self, *members: OnInstance, delay: int = 1, tags: dict[str, str] | None = None
+    ) -> ClassicBalancer:
+        """A Classic Load Balancer. It has our cluster's tag unless it is given others."""
+        tags = {CLUSTER_TAG: "owned"} if tags is None else tags
+        balancer = ClassicBalancer(self.aws.world, unique("classic"), delay, tags)
+        with self.aws.world.lock:
+            self.aws.classic.balancers[balancer.name] = balancer
+        for member in members:
+            balancer.register(member)
+        return balancer
 
     def crowd(self, count: int) -> list[TargetGroup]:
         """Target groups of another cluster in our VPC, whose names are like those of ours."""

@@ -13,11 +13,11 @@ class RateLimits:
     def __init__(self) -> None:
         self._buckets: dict[str, tuple[float, float]] = {}
 
-    def admit(self, action: str) -> bool:
+    def admit(self, action: str, is_classic: bool) -> bool:
         """Takes a token from each of the action's buckets, if each has one."""
         now = time.monotonic()
         levels = {}
-        for name, (burst, refill) in _limits(action).items():
+        for name, (burst, refill) in _limits(action, is_classic).items():
             tokens, since = self._buckets.get(name, (burst, now))
             levels[name] = min(burst, tokens + (now - since) * refill)
         if any(level < 1 for level in levels.values()):
@@ -26,12 +26,13 @@ class RateLimits:
         return True
 
 
-def _limits(action: str) -> dict[str, tuple[int, int]]:
+def _limits(action: str, is_classic: bool) -> dict[str, tuple[int, int]]:
     service, _, operation = action.partition(":")
     if service == "ec2":
         return {action: EC2_DESCRIBE if operation.startswith("Describe") else EC2_MUTATING}
     if service != "elasticloadbalancing":
         return {}
-    if operation in ("DeregisterTargets", "RegisterTargets"):
-        return {service: ELB_ALL, "registration": ELB_REGISTRATION}
-    return {service: ELB_ALL}
+    api = "classic" if is_classic else service
+    if operation.startswith(("Deregister", "Register")):
+        return {api: ELB_ALL, f"{api} registration": ELB_REGISTRATION}
+    return {api: ELB_ALL}

@@ -1,6 +1,7 @@
 """What IAM would see of a call: the ARN and the tags of each resource that it names."""
 
 from bed.aws.autoscaling import AutoScaling
+from bed.aws.classic import Classic
 from bed.aws.ec2 import Ec2
 from bed.aws.elb import Elb
 from bed.names import ACCOUNT, REGION, Json
@@ -12,7 +13,7 @@ def arn(service: str, resource: str) -> str:
     return f"arn:aws:{service}:{REGION}:{ACCOUNT}:{resource}"
 
 
-def named(action: str, parameters: Json, ec2: Ec2, elb: Elb, scaling: AutoScaling) -> Resources:
+def named(action: str, parameters: Json, ec2: Ec2, elb: Elb, classic: Classic, scaling: AutoScaling) -> Resources:
     """It leaves out a resource that does not exist, since a refusal would cost nothing there."""
     found: Resources = {}
     if action == "eks:DescribeCluster":
@@ -30,6 +31,8 @@ def named(action: str, parameters: Json, ec2: Ec2, elb: Elb, scaling: AutoScalin
             found[arn("ec2", f"elastic-ip/{address.id}")] = dict(address.tags)
     elif targets := elb.groups.get(parameters.get("TargetGroupArn", "")):
         found[targets.arn] = dict(targets.tags)
+    elif balancer := classic.balancers.get(parameters.get("LoadBalancerName", "")):
+        found[balancer.arn] = dict(balancer.tags)
     elif group := scaling.groups.get(parameters.get("AutoScalingGroupName", "")):
         place = f"autoScalingGroup:id:autoScalingGroupName/{group.name}"
         found[arn("autoscaling", place)] = dict(group.tags)

@@ -17,14 +17,22 @@ from bed.names import Json
 from bed.server import Request, Response
 
 _CREDENTIAL = re.compile(r"Credential=([^/]+)/[^/]+/[^/]+/([^/]+)/")
+# Classic Load Balancers have a model of their own, and share their signing name with target groups.
+CLASSIC = "elb"
 _MODELS = {"elasticloadbalancing": "elbv2"}
-_QUERY_SERVICES = ("autoscaling", "ec2", "elasticloadbalancing", "iam", "sns", "sts")
+_QUERY_SERVICES = ("autoscaling", "ec2", "elasticloadbalancing", CLASSIC, "iam", "sns", "sts")
 
 
 def caller(request: Request) -> tuple[str, str]:
     """The access key that signed the request, and the service that it was signed for."""
     signed = _CREDENTIAL.search(request.headers.get("Authorization", ""))
     return (signed[1], signed[2]) if signed else ("", "")
+
+
+def api(service: str, request: Request) -> str:
+    """The service, or CLASSIC if the request has the version of that API."""
+    is_classic = service == "elasticloadbalancing" and b"Version=2012-06-01" in request.body
+    return CLASSIC if is_classic else service
 
 
 def decode(service: str, request: Request) -> tuple[str, Json]:

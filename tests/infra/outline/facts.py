@@ -22,7 +22,7 @@ DEFAULTS = yaml.safe_load("""
 dry_run: false
 node_selector: ""
 lifecycle_hooks: [usher-*]
-load_balancers: {enabled: true, tags: {}}
+load_balancers: {enabled: true, classic: false, tags: {}}
 arrival: {gates: [], address_pools: []}
 departure:
   responses: {spot_interruption: drain, rebalance: avoid, scheduled_maintenance: drain}

@@ -81,6 +81,31 @@ def test_each_fault_is_found_with_its_mend(bed, doctor):
     assert "mend: kubectl apply" in bed.usher("doctor", admin=True).stdout
 
 
+def test_classic_load_balancers_that_no_drain_waits_for_are_a_warning(bed, usher_json):
+    bed.functions.environment["AWS_ACCESS_KEY_ID"] = SCENARIO_KEY
+    tagged, hand_made = bed.classic_balancer(), bed.classic_balancer(bed.node(), tags=POOL)
+    bed.classic_balancer(bed.instance(cluster="other"), tags={})
+
+    def check(**settings):
+        bed.configure(load_balancers=settings)
+        return usher_json("doctor", code=0, admin=True)["checks"][-1]
+
+    off = check()
+    assert (off["check"], off["result"]) == ("classic", "warning")
+    assert f"{tagged.name}, {hand_made.name}, since load_balancers.classic is" in problems(off)
+    assert check(classic=True)["result"] == "ok"
+    assert f"Balancers {tagged.name}, since they lack" in problems(check(tags=POOL))
+    assert check(enabled=False)["result"] == "not-needed"
+
+
+@pytest.mark.parametrize(("classic", "code", "result"), [(0, 0, "not-needed"), (1, 3, "not-checked")])
+def test_classic_load_balancers_that_cannot_be_listed(bed, usher_json, classic, code, result):
+    bed.configure(load_balancers={"classic": bool(classic)})
+    bed.aws.faults.deny("*:DescribeLoadBalancers")
+
+    assert usher_json("doctor", code=code, admin=True)["checks"][-1]["result"] == result
+
+
 def test_a_check_that_cannot_run_is_not_passed(bed, usher_json):
     bed.node()
     bed.aws.faults.deny("ec2:*")

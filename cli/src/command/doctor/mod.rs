@@ -1,6 +1,7 @@
 //! `usher doctor`: checks of a set-up. One that could not run says so, and never counts as passed.
 
 mod account;
+mod classic;
 mod cluster;
 mod groups;
 mod spot;
@@ -21,6 +22,8 @@ struct Finding {
 enum Verdict {
     /// The check has run. The text says what holds if there are no findings.
     Checked(String, Vec<Finding>),
+    /// The settings allow something that may not be meant.
+    Warning(Finding),
     /// The settings leave nothing to check.
     NotNeeded(&'static str),
 }
@@ -46,6 +49,7 @@ impl Line {
         let (result, exit, message, findings) = match checked {
             Ok(Verdict::Checked(holds, findings)) if findings.is_empty() => ("ok", Exit::Done, Some(holds), findings),
             Ok(Verdict::Checked(_, findings)) => ("problem", Exit::Unfinished, None, findings),
+            Ok(Verdict::Warning(finding)) => ("warning", Exit::Done, None, vec![finding]),
             Ok(Verdict::NotNeeded(why)) => ("not-needed", Exit::Done, Some(why.to_owned()), Vec::new()),
             Err(why) => ("not-checked", Exit::Unreachable, Some(why), Vec::new()),
         };
@@ -67,7 +71,7 @@ pub async fn run(options: &Options, out: &Output, group: &str) -> Result<Exit, F
     let (nodes, members) = futures::join!(session.nodes(), account::members(session));
     let nodes = nodes.map_err(|failure| failure.to_string());
     let (machines, scaling) = futures::join!(account::machines(session, &nodes), groups::ours(session, &members));
-    let (api_server, rbac, lease, hooks, pools, spot, trail) = futures::join!(
+    let (api_server, rbac, lease, hooks, pools, spot, trail, classic) = futures::join!(
         cluster::api_server(session, &nodes),
         cluster::rbac(session, group),
         cluster::lease(session),
@@ -75,6 +79,7 @@ pub async fn run(options: &Options, out: &Output, group: &str) -> Result<Exit, F
         groups::pools(session, &scaling, &members),
         spot::pods(session, &nodes, &machines),
         account::trail(session),
+        classic::balancers(session, &members),
     );
     let lines = [
         ("api-server", api_server),
@@ -87,6 +92,7 @@ pub async fn run(options: &Options, out: &Output, group: &str) -> Result<Exit, F
         ("hooks", hooks),
         ("spot-pods", spot),
         ("trail", trail),
+        ("classic", classic),
     ]
     .map(Line::new);
     if out.is_json() {

@@ -1,6 +1,8 @@
 cluster: prod
 load_balancers:
-  tags: {elbv2.k8s.aws/cluster: prod}
+  classic: true
+  # Only target groups and Classic Load Balancers with these tags are touched.
+  tags: {environment: prod}
 arrival:
   gates:
     - taint: example.com/no-static-ip

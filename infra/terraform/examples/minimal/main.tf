@@ -19,7 +19,7 @@ variable "cluster" {
 module "node_usher" {
   source      = "../.."
   package_dir = "${path.module}/../../../../dist"
-  settings    = { cluster = var.cluster }
+  settings    = { cluster = var.cluster, load_balancers = { classic = true } }
 }
 
 output "node_usher" {

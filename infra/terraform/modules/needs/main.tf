@@ -12,6 +12,7 @@ locals {
   cluster   = tostring(var.settings.cluster)
   writes    = !try(coalesce(tobool(var.settings.dry_run), false), false)
   balancers = try(coalesce(tobool(var.settings.load_balancers.enabled), true), true)
+  classic   = local.balancers && try(coalesce(tobool(var.settings.load_balancers.classic), false), false)
   fencing   = try(coalesce(tobool(var.settings.fencing.enabled), true), true)
   repair    = try(coalesce(tobool(var.settings.repair.enabled), false), false)
   force     = try(coalesce(tobool(var.settings.departure.force_at_deadline), false), false)

@@ -3,7 +3,19 @@ locals {
     for service in ["autoscaling", "ec2", "eks", "elasticloadbalancing", "logs", "sqs"] :
     service => "arn:${var.place.partition}:${service}:${var.place.region}:${var.place.account}"
   }
-  target_groups = "${local.arn.elasticloadbalancing}:targetgroup/*"
+  # Each action that registers or deregisters applies to only one of these two kinds.
+  target_groups = concat(
+    ["${local.arn.elasticloadbalancing}:targetgroup/*"],
+    local.classic ? ["${local.arn.elasticloadbalancing}:loadbalancer/*"] : [],
+  )
+  register = flatten([
+    local.balancers ? ["elasticloadbalancing:RegisterTargets"] : [],
+    local.classic ? ["elasticloadbalancing:RegisterInstancesWithLoadBalancer"] : [],
+  ])
+  deregister = flatten([
+    local.balancers ? ["elasticloadbalancing:DeregisterTargets"] : [],
+    local.classic ? ["elasticloadbalancing:DeregisterInstancesFromLoadBalancer"] : [],
+  ])
 
   # AWS cannot limit any of these to a resource.
   reads = flatten([
@@ -19,6 +31,7 @@ locals {
       "elasticloadbalancing:DescribeTargetGroups",
       "elasticloadbalancing:DescribeTargetHealth",
     ] : [],
+    local.classic ? ["elasticloadbalancing:DescribeInstanceHealth", "elasticloadbalancing:DescribeLoadBalancers"] : [],
   ])
 
   # Each acts on one kind of resource, so they share statements, which keeps the policy within IAM's size limit.
@@ -30,7 +43,7 @@ locals {
     local.hooks ? ["autoscaling:CompleteLifecycleAction", "autoscaling:RecordLifecycleActionHeartbeat"] : [],
     local.pools ? ["ec2:AssociateAddress"] : [],
     local.repair ? ["ec2:StartInstances", "ec2:StopInstances", "ec2:TerminateInstances"] : [],
-    local.balancers ? ["elasticloadbalancing:RegisterTargets"] : [],
+    local.register,
   ])
 
   # The conditions of one statement must all hold, so each of the five cluster tags needs its own.
@@ -71,11 +84,11 @@ locals {
 
   tagged_statements = [for condition in local.has_cluster_tag : {
     Action = local.tagged_writes
-    Resource = [
+    Resource = flatten([
       "${local.arn.autoscaling}:autoScalingGroup:*:autoScalingGroupName/*",
       "${local.arn.ec2}:instance/*",
       local.target_groups,
-    ]
+    ])
     Condition = condition
   }]
 
@@ -92,16 +105,16 @@ locals {
     },
     # A doomed instance leaves every group that holds it, whoever made the group, unless tags narrow the search.
     {
-      Action   = local.balancers && length(local.balancer_tags) == 0 ? ["elasticloadbalancing:DeregisterTargets"] : []
+      Action   = length(local.balancer_tags) == 0 ? local.deregister : []
       Resource = local.target_groups
     },
     {
-      Action    = local.balancers && length(local.balancer_tags) > 0 ? ["elasticloadbalancing:DeregisterTargets", "elasticloadbalancing:RegisterTargets"] : []
+      Action    = length(local.balancer_tags) > 0 ? concat(local.deregister, local.register) : []
       Resource  = local.target_groups
       Condition = { StringEquals = { for key, value in local.balancer_tags : "aws:ResourceTag/${key}" => value } }
     },
     {
-      Action    = local.balancers ? ["elasticloadbalancing:RegisterTargets"] : []
+      Action    = local.register
       Resource  = local.target_groups
       Condition = { StringEquals = { "aws:ResourceTag/elbv2.k8s.aws/cluster" = local.cluster } }
     },

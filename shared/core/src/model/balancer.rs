@@ -1,14 +1,27 @@
+use std::collections::BTreeSet;
+
 use super::{InstanceId, Pairs, names_cluster};
 
 /// The AWS Load Balancer Controller puts this tag on its groups.
 const CONTROLLER_TAG: &str = "elbv2.k8s.aws/cluster";
 
-/// A target group as ELB lists it.
+/// A Classic Load Balancer goes by the last part of its ARN, which is this and its name.
+const CLASSIC: &str = "loadbalancer/";
+
+/// A target group as ELB lists it. A Classic Load Balancer counts as one, whose targets have no ports.
 #[derive(Clone, Debug)]
 pub struct TargetGroup {
-    /// The group's ARN.
+    /// The group's ARN, or the [`classic_id`].
     pub id: String,
     pub vpc: Option<String>,
+    pub kind: GroupKind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum GroupKind {
+    Instances,
+    /// The list names the instances that are registered.
+    Classic(BTreeSet<InstanceId>),
 }
 
 /// An instance's place in a target group. It may be in one group on several ports.
@@ -39,12 +52,21 @@ impl TargetHealth {
     }
 }
 
+pub fn classic_id(name: &str) -> String {
+    format!("{CLASSIC}{name}")
+}
+
+/// Gives the name of a Classic Load Balancer, and `None` for a target group.
+pub fn classic_name(id: &str) -> Option<&str> {
+    id.strip_prefix(CLASSIC)
+}
+
 /// Whether a target group with these tags is the cluster's.
 pub fn is_group_of(tags: &Pairs, cluster: &str) -> bool {
     names_cluster(tags, cluster) || tags.get(CONTROLLER_TAG).is_some_and(|name| name == cluster)
 }
 
-/// Takes the name out of an ARN that ends in `targetgroup/NAME/ID`.
+/// Takes the name out of an ARN that ends in `targetgroup/NAME/ID`, or out of a [`classic_id`].
 pub fn group_name(arn: &str) -> &str {
     arn.split('/').nth(1).unwrap_or(arn)
 }

@@ -14,7 +14,10 @@ pub mod time;
 
 use std::collections::BTreeMap;
 
-pub use balancer::{Health, Target, TargetGroup, TargetHealth, group_name, is_group_of, target_label};
+pub use balancer::{
+    GroupKind, Health, Target, TargetGroup, TargetHealth, classic_id, classic_name, group_name, is_group_of,
+    target_label,
+};
 pub use instance::{
     Address, CLUSTER_NAME_TAGS, Instance, InstanceId, InstanceState, Maintenance, cluster_tag, names_cluster,
 };

@@ -94,7 +94,7 @@ async fn has_work_to_share(Pass { role, load, reader, .. }: &Pass<'_>, cases: &[
         return true;
     }
     let listing = scan::groups(reader, |_| false, reader.env.clock.now() + SHORTEST_SLICE).await;
-    listing.ok().is_none_or(|listing| has_groups(&listing))
+    !listing.is_whole || has_groups(&listing)
 }
 
 async fn other_marked_nodes(Reader { env, calls, .. }: &Reader<'_>, cases: &[Case]) -> Vec<Subject> {

@@ -31,6 +31,7 @@ pub enum Service {
     /// EC2's mutating calls, which have a small rate limit of their own.
     Ec2Writes,
     Balancers,
+    ClassicBalancers,
     Scaling,
 }
 

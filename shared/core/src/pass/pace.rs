@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Env;
 use super::calls::{CALL_LIMIT, Calls, Service};
+use crate::model::classic_name;
 use crate::model::time::{Time, seconds};
 use crate::ports::{Answer, CallError, Fault};
 use crate::stored::Bucket;
@@ -13,6 +14,9 @@ use crate::stored::Bucket;
 /// Our bursts are a tenth smaller, since calls do not arrive as evenly as they are sent.
 const ALL: Bucket = Bucket { name: "all", burst: 36, interval: Duration::from_millis(100) };
 const REGISTRATION: Bucket = Bucket { name: "registration", burst: 18, interval: Duration::from_millis(250) };
+/// Classic Load Balancers have limits of their own, of the same size.
+const CLASSIC_ALL: Bucket = Bucket { name: "classic-all", ..ALL };
+const CLASSIC_REGISTRATION: Bucket = Bucket { name: "classic-registration", ..REGISTRATION };
 /// Groups that are unlikely to hold a departing instance get half of the limit. Their reads count against all of it too.
 const UNLIKELY: Bucket = Bucket { name: "unlikely", burst: 20, interval: Duration::from_millis(200) };
 /// Others are using the limit when ELB throttles us, and they get this long to themselves.
@@ -20,18 +24,22 @@ const PAUSE: Duration = Duration::from_millis(300);
 /// A call outside the load-balancer step waits at most this long for its turn.
 pub const PATIENCE: Duration = seconds(1);
 
-/// Which of the limits a call counts against.
+/// Which service a call goes to, and which of its limits it counts against.
 #[derive(Clone, Copy)]
-pub enum Cost {
-    Read,
-    Registration,
-}
+pub struct Cost(Service, &'static [Bucket]);
 
 impl Cost {
-    fn buckets(self) -> &'static [Bucket] {
-        match self {
-            Self::Read => &[ALL],
-            Self::Registration => &[ALL, REGISTRATION],
+    pub const READ: Self = Self(Service::Balancers, &[ALL]);
+    pub const CLASSIC_READ: Self = Self(Service::ClassicBalancers, &[CLASSIC_ALL]);
+
+    pub fn of_read(group: &str) -> Self {
+        if classic_name(group).is_some() { Self::CLASSIC_READ } else { Self::READ }
+    }
+
+    pub fn of_registration(group: &str) -> Self {
+        match classic_name(group) {
+            Some(_) => Self(Service::ClassicBalancers, &[CLASSIC_ALL, CLASSIC_REGISTRATION]),
+            None => Self(Service::Balancers, &[ALL, REGISTRATION]),
         }
     }
 }
@@ -40,18 +48,18 @@ impl Cost {
 pub async fn call<T>(
     env: Env<'_>,
     calls: &Calls<'_>,
-    cost: Cost,
+    Cost(service, buckets): Cost,
     what: &str,
     until: Time,
     call: impl AsyncFn() -> Answer<T>,
 ) -> Answer<T> {
     let mut answer = Err(CallError::new(Fault::NotTried, "ELB's rate limit left no time"));
-    while await_turn(env, cost.buckets(), until).await {
-        answer = calls.quietly(Service::Balancers, CALL_LIMIT, call()).await;
+    while await_turn(env, buckets, until).await {
+        answer = calls.quietly(service, CALL_LIMIT, call()).await;
         if !answer.as_ref().is_err_and(|error| error.fault == Fault::Throttled) {
             break;
         }
-        env.memory.shared.borrow_mut().pace.empty_until(cost.buckets(), env.clock.now() + PAUSE);
+        env.memory.shared.borrow_mut().pace.empty_until(buckets, env.clock.now() + PAUSE);
     }
     answer.inspect_err(|error| calls.report(what, error))
 }

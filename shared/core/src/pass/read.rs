@@ -11,7 +11,7 @@ use super::calls::{Calls, Service, all_pages, together};
 use super::pace::{self, Cost};
 use crate::model::selector::Selector;
 use crate::model::time::Time;
-use crate::model::{Address, InstanceId, Node, Pairs, TargetHealth};
+use crate::model::{Address, InstanceId, Node, Pairs, TargetHealth, classic_name};
 use crate::plan::{Fact, Facts, Need, Role, Subject, load};
 use crate::ports::{Answer, Fault, Freshness, InstanceFilter};
 use crate::workflow::limits::Slots;
@@ -77,7 +77,7 @@ impl<'e> Reader<'e> {
     /// A group that has been deleted has no targets. Throttling is waited out until `until`.
     pub async fn targets(&self, group: &str, until: Time) -> Answer<Vec<TargetHealth>> {
         let call = async || self.env.cloud.targets(group).await;
-        match pace::call(self.env, &self.calls, Cost::Read, "read a target group", until, call).await {
+        match pace::call(self.env, &self.calls, Cost::of_read(group), "read a target group", until, call).await {
             Err(error) if error.fault == Fault::Missing => Ok(Vec::new()),
             answer => answer,
         }
@@ -86,19 +86,20 @@ impl<'e> Reader<'e> {
     /// Reads the tags of at most [`TAGS_AT_ONCE`] target groups, and gives an answer for each. One that has been deleted
     /// has `None`. Throttling is waited out until `until`.
     pub async fn target_group_tags(&self, groups: &[String], until: Time) -> Vec<(String, Answer<Option<Pairs>>)> {
-        let (mut answers, mut parts) = (Vec::new(), vec![groups]);
+        let (classic, others): (Vec<_>, Vec<_>) = groups.iter().cloned().partition(|it| classic_name(it).is_some());
+        let (mut answers, mut parts) = (Vec::new(), vec![classic.as_slice(), others.as_slice()]);
         while let Some(part) = parts.pop() {
+            let Some(cost) = part.first().map(|group| Cost::of_read(group)) else { continue };
             let call = async || self.env.cloud.target_group_tags(part).await;
-            let answer =
-                match pace::call(self.env, &self.calls, Cost::Read, "read target groups' tags", until, call).await {
-                    // One deleted group or malformed ARN fails the call for all, so the call is halved until it is alone.
-                    Err(error) if part.len() > 1 && matches!(error.fault, Fault::Missing | Fault::Rejected) => {
-                        parts.extend(part.chunks(part.len().div_ceil(2)));
-                        continue;
-                    }
-                    Err(error) if error.fault == Fault::Missing => Ok(BTreeMap::new()),
-                    answer => answer,
-                };
+            let answer = match pace::call(self.env, &self.calls, cost, "read target groups' tags", until, call).await {
+                // One deleted group or malformed ARN fails the call for all, so the call is halved until it is alone.
+                Err(error) if part.len() > 1 && matches!(error.fault, Fault::Missing | Fault::Rejected) => {
+                    parts.extend(part.chunks(part.len().div_ceil(2)));
+                    continue;
+                }
+                Err(error) if error.fault == Fault::Missing => Ok(BTreeMap::new()),
+                answer => answer,
+            };
             let tags_of = |group| answer.as_ref().map(|found| found.get(group).cloned()).map_err(Clone::clone);
             answers.extend(part.iter().map(|group| (group.clone(), tags_of(group))));
         }

@@ -73,19 +73,15 @@ impl Visits<'_, '_> {
         self.reader.env.clock.now()
     }
 
-    /// Returns whether the groups have been listed.
+    /// Returns whether all groups have been listed.
     async fn list_groups(&mut self) -> bool {
         let (search, groups, settings) = (self.search.get_mut(), self.groups.get_mut(), self.reader.env.settings);
         if !search.needs_list_of_groups() {
             return false;
         }
         let listing = scan::groups(self.reader, |time| search.can_use_list_from(time), self.slice.ends).await;
-        let Ok(listing) = listing else { return false };
-        let is_new = listing.began >= self.reader.began;
-        groups.list(&listing.groups, is_new, |group| search.may_hold_any(group));
-        if is_new {
-            search.keep_only(&listing.groups);
-        }
+        let is_new = listing.is_whole && listing.began >= self.reader.began;
+        search.take_list(groups, &listing.groups, is_new);
         if groups.wants_hints() && settings.reads_scaling_groups() {
             let names = search.scaling_groups();
             let unread = names.iter().filter(|name| !self.reader.facts.groups.contains_key(*name));
@@ -94,7 +90,7 @@ impl Visits<'_, '_> {
                 names.iter().filter_map(|name| self.reader.facts.groups.get(name).and_then(Fact::known)?.as_ref());
             found.flat_map(|it| &it.target_groups).for_each(|group| groups.learn_of_use(group));
         }
-        true
+        listing.is_whole
     }
 
     /// Tags are read a few calls at a time, so that a group of the cluster's is visited as soon as it is known for one.
@@ -166,7 +162,7 @@ impl Visits<'_, '_> {
             return None;
         }
         if *must_read {
-            seen = self.reader.targets(group, until).await.ok()?;
+            seen = scan::targets(self.reader, group, || self.search.borrow().expected_in(group), until).await.ok()?;
             if self.search.borrow_mut().observe(group, &seen, self.now()) {
                 self.groups.borrow_mut().learn_of_use(group);
             }

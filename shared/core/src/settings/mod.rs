@@ -22,7 +22,7 @@ pub use repair::Repair;
 pub use value::{Share, Span};
 
 use crate::model::selector::Selector;
-use crate::model::{Pairs, text};
+use crate::model::{Pairs, classic_name, text};
 
 /// The largest settings file, in bytes.
 pub const SIZE_LIMIT: usize = 1 << 20;
@@ -71,13 +71,22 @@ fn our_hooks() -> Vec<String> {
 pub struct LoadBalancers {
     /// Deregister departing instances.
     pub enabled: bool,
-    /// Only target groups with all of these tags are scanned.
+    /// Treat Classic Load Balancers like target groups.
+    pub classic: bool,
+    /// Only target groups and Classic Load Balancers with all of these tags are scanned.
     pub tags: Pairs,
 }
 
 impl Default for LoadBalancers {
     fn default() -> Self {
-        Self { enabled: true, tags: Pairs::new() }
+        Self { enabled: true, classic: false, tags: Pairs::new() }
+    }
+}
+
+impl LoadBalancers {
+    /// Whether the settings allow calls about the group. A record may name one from a time when they did.
+    pub fn reach(&self, group: &str) -> bool {
+        self.enabled && (self.classic || classic_name(group).is_none())
     }
 }
 

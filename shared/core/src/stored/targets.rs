@@ -119,8 +119,8 @@ impl Targets {
         self.entries.iter().map(|entry| entry.group.clone()).collect()
     }
 
-    pub fn take_for_gone(&mut self) {
-        for entry in &mut self.entries {
+    pub fn take_for_gone(&mut self, is_meant: impl Fn(&Entry) -> bool) {
+        for entry in self.entries.iter_mut().filter(|entry| is_meant(entry)) {
             (entry.state, entry.last) = (TargetState::Gone, false);
         }
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use usher_core::model::time::seconds;
 use usher_core::model::{
-    Address, Group, Health, Hook, HookResult, HookSpec, Instance, InstanceId, InstanceState, Lifecycle, Maintenance,
-    Pairs, Target, TargetGroup, TargetHealth, Transition, cluster_tag,
+    Address, Group, GroupKind, Health, Hook, HookResult, HookSpec, Instance, InstanceId, InstanceState, Lifecycle,
+    Maintenance, Pairs, Target, TargetGroup, TargetHealth, Transition, cluster_tag,
 };
 use usher_core::ports::{Answer, CallError, Cloud, Fault, InstanceFilter, Page, Power};
 
@@ -115,10 +115,23 @@ impl Cloud for Ports {
     async fn target_groups(&self, token: Option<String>) -> Answer<Page<TargetGroup>> {
         self.aws(Elb, "list target groups", |world| {
             require_feature(world, world.settings.load_balancers.enabled, "list target groups");
-            let groups = TARGET_GROUPS.map(|id| TargetGroup { id: id.to_owned(), vpc: None });
+            let groups =
+                TARGET_GROUPS.map(|id| TargetGroup { id: id.to_owned(), vpc: None, kind: GroupKind::Instances });
             page(world, groups.to_vec(), token, |group| group.id.clone())
         })
         .await
+    }
+
+    async fn classic_balancers(&self, _: Option<String>) -> Answer<Page<TargetGroup>> {
+        self.aws(Elb, "list Classic Load Balancers", |world| {
+            require_feature(world, false, "list Classic Load Balancers");
+            missing()
+        })
+        .await
+    }
+
+    async fn classic_targets(&self, _: &str, _: &[InstanceId]) -> Answer<Vec<TargetHealth>> {
+        self.classic_balancers(None).await.map(|_| Vec::new())
     }
 
     async fn target_group_tags(&self, groups: &[String]) -> Answer<BTreeMap<String, Pairs>> {

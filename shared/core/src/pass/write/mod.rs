@@ -81,11 +81,11 @@ impl Writer for Live<'_> {
             Action::Register(group, targets) => {
                 let (call, until) =
                     (async || cloud.register(group, targets).await, self.env.clock.now() + pace::PATIENCE);
-                pace::call(self.env, calls, Cost::Registration, "register targets", until, call).await
+                pace::call(self.env, calls, Cost::of_registration(group), "register targets", until, call).await
             }
             Action::Deregister(group, targets, until) => {
                 let call = async || cloud.deregister(group, targets).await;
-                pace::call(self.env, calls, Cost::Registration, "deregister targets", *until, call).await
+                pace::call(self.env, calls, Cost::of_registration(group), "deregister targets", *until, call).await
             }
             Action::Heartbeat(id, hook) => {
                 calls.one(Service::Scaling, "send a heartbeat", cloud.heartbeat(id, hook)).await

@@ -1,7 +1,7 @@
 //! The target groups that we do not register an instance with again, and how a person can do it.
 
 use crate::model::text::list;
-use crate::model::{InstanceId, Pairs, has_all, is_group_of};
+use crate::model::{InstanceId, Pairs, classic_name, has_all, is_group_of};
 use crate::plan::{Plan, View};
 use crate::report::Kind;
 use crate::settings::Settings;
@@ -21,7 +21,11 @@ pub fn warn_of_untagged_groups(view: &View, plan: &mut Plan, departure: &Departu
         return;
     }
     // A dry run shows only its last plan, in which the targets are taken for gone.
-    let will_leave = |it: &&Entry| !it.foreign && (it.state == TargetState::Registered || view.settings.dry_run);
+    let will_leave = |it: &&Entry| {
+        !it.foreign
+            && view.settings.load_balancers.reach(&it.group)
+            && (it.state == TargetState::Registered || view.settings.dry_run)
+    };
     let is_untagged = |entry: &&Entry| {
         view.target_group_tags(&entry.group).and_then(Option::as_ref).is_some_and(|it| !is_ours(it, view.settings))
     };
@@ -40,8 +44,13 @@ pub fn explain(view: &View, entries: &[&Entry], why: &str) -> String {
     format!("{labels}: {why}{remedy}{commands}")
 }
 
-/// A forged record must not put words of its own into a command, so this gives none for anything but a plain ARN.
+/// A forged record must not put words of its own into a command, so this gives none for anything but a plain ARN or name.
 fn command(instance: &InstanceId, Entry { group, port, .. }: &Entry) -> Option<String> {
+    if let Some(name) = classic_name(group) {
+        let is_plain = !name.starts_with('-') && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let arguments = format!("--load-balancer-name {name} --instances {instance}");
+        return is_plain.then(|| format!("`aws elb register-instances-with-load-balancer {arguments}`"));
+    }
     let is_plain = group.starts_with("arn:") && group.chars().all(|c| c.is_ascii_alphanumeric() || ":/-".contains(c));
     let region = group.split(':').nth(3).filter(|_| is_plain)?;
     let port = port.map(|port| format!(",Port={port}")).unwrap_or_default();

@@ -38,7 +38,7 @@ pub fn resume_or_begin(view: &View, plan: &mut Plan, earlier: Option<Drain>, has
 /// A drain that begins before an earlier one is undone owes that one's targets too.
 fn take_over(mut earlier: Drain, now: Time) -> Drain {
     if earlier.may_deregister {
-        earlier.targets.take_for_gone();
+        earlier.targets.take_for_gone(|_| true);
     }
     earlier.targets.search_again();
     Drain {
@@ -116,15 +116,18 @@ fn register(view: &View, plan: &mut Plan, targets: &Targets) -> BTreeMap<String,
     let taken_up = &view.round.facts.target_group_tags;
     let room = if view.settings.dry_run { usize::MAX } else { GROUPS_IN_A_PASS.saturating_sub(taken_up.len()) };
     let (in_hand, others): (Vec<_>, Vec<_>) = groups.into_iter().partition(|group| taken_up.contains_key(group));
-    let mut fate = |group: &String| match view.target_group_tags(group)? {
-        // A group that has been deleted is owed nothing.
-        None => Some(Fate::Back),
-        Some(tags) if !is_ours(tags, view.settings) => Some(Fate::GivenUp(NOT_OURS)),
-        Some(_) => {
-            let ports = targets.entries.iter().filter(|entry| entry.group == *group).map(|entry| entry.port);
-            let targets = ports.map(|port| Target { instance: instance.id.clone(), port }).collect();
-            plan.act(view, Action::Register(group.clone(), targets)).leaves_nothing_to_do().then_some(Fate::Back)
+    let mut fate = |group: &String| {
+        if !view.settings.load_balancers.reach(group) {
+            return Some(Fate::GivenUp("load_balancers.classic is false"));
         }
+        // A group that has been deleted is owed nothing.
+        let Some(tags) = view.target_group_tags(group)? else { return Some(Fate::Back) };
+        if !is_ours(tags, view.settings) {
+            return Some(Fate::GivenUp(NOT_OURS));
+        }
+        let ports = targets.entries.iter().filter(|entry| entry.group == *group).map(|entry| entry.port);
+        let targets = ports.map(|port| Target { instance: instance.id.clone(), port }).collect();
+        plan.act(view, Action::Register(group.clone(), targets)).leaves_nothing_to_do().then_some(Fate::Back)
     };
     let chosen = in_hand.into_iter().chain(a_few(view, others, room));
     chosen.filter_map(|group| fate(&group).map(|fate| (group, fate))).collect()

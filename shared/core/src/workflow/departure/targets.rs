@@ -29,6 +29,7 @@ pub fn allow_deregistration(view: &View, plan: &mut Plan, drain: &mut Drain, tim
     {
         leave_targets_alone(drain);
     }
+    drain.targets.take_for_gone(|entry| !view.settings.load_balancers.reach(&entry.group));
     if needs_no_more_search(view, &drain.targets) {
         drain.targets.end_search();
     }
@@ -72,7 +73,7 @@ fn needs_no_more_search(view: &View, targets: &Targets) -> bool {
 /// Nothing waits for ELB any more. What may have been deregistered stays on record, for the instance's return.
 fn leave_targets_alone(drain: &mut Drain) {
     drain.keep_owed_targets();
-    drain.targets.take_for_gone();
+    drain.targets.take_for_gone(|_| true);
     drain.targets.end_search();
 }
 
@@ -126,7 +127,8 @@ pub fn look_for_return(view: &View, drain: &mut Drain) {
     if !(has_left && view.settings.load_balancers.enabled && view.instance().is_some_and(is_watched)) {
         return;
     }
-    for group in a_few(view, drain.targets.groups(), READ_AGAIN) {
+    let groups = drain.targets.groups().into_iter().filter(|group| view.settings.load_balancers.reach(group));
+    for group in a_few(view, groups, READ_AGAIN) {
         let registered = view.registered_targets(&group).into_iter().flatten();
         for target in registered.filter(|target| target.instance == view.subject.instance) {
             for entry in drain.targets.find_or_add(&group, target.port) {

@@ -4,7 +4,7 @@ use super::objects::*;
 use super::scene::{Scene, draining};
 use super::table::check;
 use crate::model::InstanceState;
-use crate::plan::{Fact, Tried};
+use crate::plan::{Fact, Role, Tried};
 use crate::ports::Fault;
 use crate::report::Kind;
 use crate::stored::Entry;
@@ -92,6 +92,26 @@ fn targets_stay_on_record_while_load_balancers_are_out_of_reach() {
 }
 
 #[test]
+fn a_classic_load_balancer_is_out_of_reach_once_its_setting_is_off() {
+    const CLASSIC: &str = "loadbalancer/web";
+    let with = |settings, state| draining(settings, Cause::Drain).targets([entry(CLASSIC, state)]).then();
+    let on = "load_balancers: {classic: true}";
+    let restored = |settings| with(settings, Gone).told(Cause::Restore);
+    check(&[
+        ("it is on", with(on, Registered), "deregister"),
+        ("it is off", with("", Registered), "no deregister"),
+        ("the sweep looks there", with(on, Gone).role(Role::Sweep), "read Targets"),
+        ("and no more", with("", Gone).role(Role::Sweep), "no read Targets"),
+        ("a return reads its tags", restored(on), "read TargetGroupTags"),
+        (
+            "or names the setting",
+            restored(""),
+            "no read TargetGroupTags; not-registered: not registered again with web:80: load_balancers.classic is false",
+        ),
+    ]);
+}
+
+#[test]
 fn a_person_is_told_beforehand_of_a_group_that_is_not_ours() {
     let by_command = |scene: Scene| scene.with(|it| it.is_deployed = false);
     let found = |settings, cause| draining(settings, cause).targets([entry(WEB, Registered)]);
@@ -126,6 +146,10 @@ fn the_command_to_register_is_given_only_for_a_plain_arn() {
     assert!(message(WEB).ends_with(&command));
     for forged in [format!("{WEB}; reboot"), format!("{WEB}$(reboot)"), format!("--{WEB}")] {
         assert!(!message(&forged).contains("register-targets"), "{forged}");
+    }
+    assert!(message("loadbalancer/web-1").ends_with(&format!("--load-balancer-name web-1 --instances {ID}`")));
+    for forged in ["loadbalancer/web; reboot", "loadbalancer/--web"] {
+        assert!(!message(forged).contains("aws elb"), "{forged}");
     }
 }
 

@@ -4,7 +4,7 @@ use super::objects::*;
 use super::scene::Scene;
 use super::search::{recorded, search, target, warned};
 use crate::model::time::seconds;
-use crate::model::{Health, TargetGroup, group_name};
+use crate::model::{GroupKind, Health, InstanceId, TargetGroup, classic_id, group_name};
 use crate::stored::TargetState::{Deregistered, DrainingUntil, Gone, Registered};
 use crate::stored::{KnownGroups, Targets};
 use crate::workflow::departure::search::{Groups, Search, Visit};
@@ -13,7 +13,7 @@ const IDLE: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgr
 const CLUSTERS: (&str, &str) = ("elbv2.k8s.aws/cluster", "prod");
 
 fn group(id: &str) -> TargetGroup {
-    TargetGroup { id: id.to_owned(), vpc: Some(VPC.to_owned()) }
+    TargetGroup { id: id.to_owned(), vpc: Some(VPC.to_owned()), kind: GroupKind::Instances }
 }
 
 /// Makes a list of the three groups that have names here, and so many more.
@@ -22,9 +22,9 @@ fn account(more: usize) -> Vec<TargetGroup> {
     [API, IDLE, WEB].map(group).into_iter().chain(crowd).collect()
 }
 
-fn listed<'a>(scene: &'a Scene, search: &Search, known: KnownGroups, account: &[TargetGroup]) -> Groups<'a> {
+fn listed<'a>(scene: &'a Scene, search: &mut Search, known: KnownGroups, account: &[TargetGroup]) -> Groups<'a> {
     let mut groups = Groups::new(&scene.settings, known, scene.now);
-    groups.list(account, true, |group| search.may_hold_any(group));
+    search.take_list(&mut groups, account, true);
     groups
 }
 
@@ -63,7 +63,7 @@ fn groups_that_hold_a_target_are_read_first_and_each_is_searched_once() {
         ("its VPC is unknown", searched(IDLE).instance(|it| it.vpc = None), "", false, vec!["api", "web"]),
     ] {
         let mut search = search(&scene, is_watched);
-        let mut groups = listed(&scene, &search, KnownGroups::default(), &account(0));
+        let mut groups = listed(&scene, &mut search, KnownGroups::default(), &account(0));
         groups.learn_of_use(seen_in);
         assert_eq!(names(&search.urgent_visits(&groups)), expected, "{rule}");
         assert_eq!(search.urgent_visits(&groups), [], "{rule}");
@@ -75,7 +75,7 @@ fn a_group_that_the_pass_has_read_is_not_read_again_to_deregister() {
     for (scene, must_read) in [(warned().targets([entry(WEB, Registered)]), false), (warned(), true)] {
         let mut search = search(&scene, true);
         search.left.insert(WEB.to_owned(), Vec::new());
-        let groups = listed(&scene, &search, KnownGroups::default(), &[group(WEB)]);
+        let groups = listed(&scene, &mut search, KnownGroups::default(), &[group(WEB)]);
         assert_eq!(search.urgent_visits(&groups), [Visit { group: WEB.to_owned(), must_read }]);
     }
 }
@@ -84,10 +84,10 @@ fn a_group_that_the_pass_has_read_is_not_read_again_to_deregister() {
 fn in_a_crowd_the_clusters_groups_come_first_and_the_others_ten_seconds_after_the_mark() {
     let scene = warned();
     let mut search = search(&scene, false);
-    let few = listed(&scene, &search, KnownGroups::default(), &account(27));
+    let few = listed(&scene, &mut search, KnownGroups::default(), &account(27));
     assert!(search.groups_to_classify(&few, 99).is_empty() && !few.wants_hints());
 
-    let mut groups = listed(&scene, &search, KnownGroups::default(), &account(28));
+    let mut groups = listed(&scene, &mut search, KnownGroups::default(), &account(28));
     assert!(search.urgent_visits(&groups).is_empty() && groups.wants_hints());
     classify(&search, &mut groups, CLUSTERS);
     search.finish(&groups);
@@ -112,7 +112,7 @@ fn in_a_crowd_the_clusters_groups_come_first_and_the_others_ten_seconds_after_th
 #[test]
 fn what_an_earlier_step_learnt_holds_for_five_minutes_and_is_a_hint_from_then_on() {
     let earlier = warned();
-    let mut groups = listed(&earlier, &search(&earlier, false), KnownGroups::default(), &account(28));
+    let mut groups = listed(&earlier, &mut search(&earlier, false), KnownGroups::default(), &account(28));
     classify(&search(&earlier, false), &mut groups, CLUSTERS);
     let known = groups.into_known();
     let filtered = warned().with(|it| it.settings.load_balancers.tags = pairs(&[CLUSTERS]));
@@ -123,11 +123,11 @@ fn what_an_earlier_step_learnt_holds_for_five_minutes_and_is_a_hint_from_then_on
         ("the settings have changed", filtered, vec![], 31),
     ] {
         let mut search = search(&warned(), false);
-        let groups = listed(&scene, &search, known.clone(), &account(28));
+        let groups = listed(&scene, &mut search, known.clone(), &account(28));
         assert_eq!(names(&search.urgent_visits(&groups)), expected, "{rule}");
         assert_eq!(search.groups_to_classify(&groups, 99).len(), unknown, "{rule}");
     }
-    let after_deletions = listed(&earlier, &search(&earlier, false), known, &[group(API)]).into_known();
+    let after_deletions = listed(&earlier, &mut search(&earlier, false), known, &[group(API)]).into_known();
     assert_eq!((after_deletions.read.len(), after_deletions.ours.len()), (1, 0));
 }
 
@@ -135,7 +135,7 @@ fn what_an_earlier_step_learnt_holds_for_five_minutes_and_is_a_hint_from_then_on
 fn a_group_without_the_configured_tags_is_never_read() {
     let scene = warned().with(|it| it.settings.load_balancers.tags = pairs(&[("team", "web")]));
     let mut search = search(&scene, false);
-    let mut groups = listed(&scene, &search, KnownGroups::default(), &[API, IDLE, "x/k8s-a/1", WEB].map(group));
+    let mut groups = listed(&scene, &mut search, KnownGroups::default(), &[API, IDLE, "x/k8s-a/1", WEB].map(group));
     groups.learn_of_use(IDLE);
     assert_eq!(search.groups_to_classify(&groups, 3), [IDLE, "x/k8s-a/1", API]);
     groups.go_without_tags(API);
@@ -151,6 +151,30 @@ fn a_group_without_the_configured_tags_is_never_read() {
 }
 
 #[test]
+fn a_classic_load_balancer_is_read_if_it_lists_the_instance_or_is_the_clusters() {
+    let classic = |name, members: &[InstanceId]| TargetGroup {
+        kind: GroupKind::Classic(members.iter().cloned().collect()),
+        ..group(&classic_id(name))
+    };
+    let account =
+        [classic("holding", &[id()]), classic("ours", &[]), classic("theirs", &["i-0000000b".parse().unwrap()])];
+    let scene = warned();
+    let mut search = search(&scene, false);
+    let mut groups = listed(&scene, &mut search, KnownGroups::default(), &account);
+    assert_eq!(names(&search.urgent_visits(&groups)), ["holding"]);
+    groups.learn_tags(&account[1].id, Some(&pairs(&[CLUSTERS])));
+    classify(&search, &mut groups, CLUSTERS);
+    assert_eq!(names(&search.urgent_visits(&groups)), ["ours"]);
+
+    search.observe(&account[0].id, &[target(ID, 80, Health::Draining)], time(0));
+    assert_eq!(search.expected_in(&account[1].id), [id()].into());
+    search.observe(&account[1].id, &[], time(0));
+    assert_eq!([0, 1].map(|index| search.expected_in(&account[index].id).len()), [1, 0]);
+    search.finish(&groups);
+    assert!(recorded(&search, &scene).unwrap().targets.is_searched);
+}
+
+#[test]
 fn the_list_of_groups_is_read_to_search_and_to_check_a_record_that_is_too_long() {
     let with = |count| warned().targets([]).drain(|it| it.targets.entries = vec![entry(WEB, Registered); count]);
     assert_eq!([warned(), with(20), with(21)].map(|it| search(&it, false).needs_list_of_groups()), [true, false, true]);
@@ -160,7 +184,7 @@ fn the_list_of_groups_is_read_to_search_and_to_check_a_record_that_is_too_long()
 
     let scene = warned().targets([entry(WEB, Registered), entry(API, Registered)]);
     let mut search = search(&scene, false);
-    search.keep_only(&[group(WEB)]);
+    listed(&scene, &mut search, KnownGroups::default(), &[group(WEB)]);
     assert_eq!(recorded(&search, &scene).unwrap().targets.entries, [entry(WEB, Registered), entry(API, Gone)]);
 }
 

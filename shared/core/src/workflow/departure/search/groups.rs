@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::model::time::{Time, minutes};
-use crate::model::{Pairs, TargetGroup, digest, has_all, is_group_of};
+use crate::model::{GroupKind, InstanceId, Pairs, TargetGroup, digest, has_all, is_group_of};
 use crate::settings::Settings;
 use crate::stored::{KnownGroups, Targets};
 
@@ -26,6 +26,8 @@ pub enum Chance {
 pub struct Listed {
     pub group: TargetGroup,
     pub digest: String,
+    /// The list itself says that the group holds a departing instance.
+    holds_one: bool,
 }
 
 pub struct Groups<'a> {
@@ -53,14 +55,24 @@ impl<'a> Groups<'a> {
     }
 
     /// Takes in ELB's list, and keeps the groups that are wanted. What it no longer has is forgotten, if it `is_new`.
-    pub fn list(&mut self, groups: &[TargetGroup], is_new: bool, is_wanted: impl Fn(&TargetGroup) -> bool) {
-        let listed = groups.iter().map(|group| Listed { digest: Targets::digest(&group.id), group: group.clone() });
+    pub(super) fn list(
+        &mut self,
+        groups: &[TargetGroup],
+        is_new: bool,
+        is_wanted: impl Fn(&TargetGroup) -> bool,
+        is_departing: impl Fn(&InstanceId) -> bool,
+    ) {
+        let listed = groups.iter().map(|group| Listed {
+            group: group.clone(),
+            digest: Targets::digest(&group.id),
+            holds_one: matches!(&group.kind, GroupKind::Classic(members) if members.iter().any(&is_departing)),
+        });
         self.listed = listed.collect();
         if is_new {
             self.known.keep_only(&self.listed.iter().map(|it| &it.digest).collect());
         }
         self.listed.retain(|it| is_wanted(&it.group));
-        self.is_crowded = self.listed.len() > FEW;
+        self.is_crowded = self.listed.iter().filter(|it| it.group.kind == GroupKind::Instances).count() > FEW;
     }
 
     /// Whether it is worth a call to find out which groups are attached to an Auto Scaling group.
@@ -68,18 +80,17 @@ impl<'a> Groups<'a> {
         self.is_crowded && self.settings.load_balancers.tags.is_empty()
     }
 
-    fn chance(&self, Listed { digest, .. }: &Listed) -> Chance {
+    fn chance(&self, Listed { group, digest, holds_one }: &Listed) -> Chance {
         let (is_read, is_filtered) = (self.known.read.contains(digest), !self.settings.load_balancers.tags.is_empty());
-        if is_read && self.known.excluded.contains(digest) {
-            Chance::None
-        } else if is_filtered {
-            if is_read { Chance::Likely } else { Chance::Unknown }
-        } else if !self.is_crowded || self.is_hinted(digest) || self.unreadable.contains(digest) {
-            Chance::Likely
-        } else if is_read {
-            Chance::Unlikely
-        } else {
-            Chance::Unknown
+        let once_read = |chance| if is_read { chance } else { Chance::Unknown };
+        match group.kind {
+            _ if is_read && self.known.excluded.contains(digest) => Chance::None,
+            _ if is_filtered => once_read(Chance::Likely),
+            _ if *holds_one || self.is_hinted(digest) || self.unreadable.contains(digest) => Chance::Likely,
+            GroupKind::Instances if !self.is_crowded => Chance::Likely,
+            GroupKind::Instances => once_read(Chance::Unlikely),
+            // One that does not list the instance matters only if the cloud controller may be draining it.
+            GroupKind::Classic(_) => once_read(Chance::None),
         }
     }
 
@@ -99,7 +110,7 @@ impl<'a> Groups<'a> {
     pub fn awaiting_tags(&self) -> Vec<&Listed> {
         let mut groups = Vec::from_iter(self.with(Chance::Unknown).filter(|it| !self.unreadable.contains(&it.digest)));
         // Both the cloud controller and the AWS Load Balancer Controller begin their groups' names with `k8s-`.
-        groups.sort_by_key(|Listed { group, digest }| {
+        groups.sort_by_key(|Listed { group, digest, .. }| {
             (!self.is_hinted(digest), self.known.excluded.contains(digest), !group.id.contains("/k8s-"))
         });
         groups

@@ -88,8 +88,10 @@ impl Search {
         if is_due && is_ours && subject.speaks_for_instance() && (is_watched || drain.is_deregistering()) {
             let must_record = may_return(&record) && !settings.dry_run;
             let recorded = must_record.then(|| subject.durable_record().departure.drain.unwrap_or_default().targets);
+            let mut targets = drain.targets.clone();
+            targets.take_for_gone(|entry| !settings.load_balancers.reach(&entry.group));
             let it = Departing {
-                targets: drain.targets.clone(),
+                targets,
                 drain,
                 vpc: instance.vpc.clone(),
                 scaling_group: instance.group().map(str::to_owned),

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::groups::{Chance, Groups, Listed};
 use super::{Departing, Search};
-use crate::model::TargetGroup;
 use crate::model::time::{Time, seconds};
+use crate::model::{InstanceId, TargetGroup};
 use crate::settings::Settings;
-use crate::stored::{Drain, TargetState};
+use crate::stored::{Drain, TargetState, Targets};
 
 /// More targets than this are checked against the list of groups. A kubelet could invent them to use up others' calls.
 const BELIEVED: usize = 20;
@@ -35,7 +35,7 @@ impl Departing {
         group.vpc.as_ref().zip(self.vpc.as_ref()).is_none_or(|(theirs, ours)| theirs == ours)
     }
 
-    fn awaits(&self, Listed { group, digest }: &Listed) -> bool {
+    fn awaits(&self, Listed { group, digest, .. }: &Listed) -> bool {
         self.may_be_in(group) && !self.targets.has_searched(digest)
     }
 
@@ -55,15 +55,24 @@ impl Search {
         self.served.values().all(|it| it.targets.is_searched || is_served_by_it(it))
     }
 
-    pub fn may_hold_any(&self, group: &TargetGroup) -> bool {
-        self.served.values().any(|it| it.may_be_in(group))
-    }
-
-    /// Takes the targets of groups that are not in the list for gone.
-    pub fn keep_only(&mut self, listed: &[TargetGroup]) {
+    /// Takes in ELB's list of groups. If it `is_new` and whole, the targets of any other group are taken for gone.
+    pub fn take_list(&mut self, groups: &mut Groups, listed: &[TargetGroup], is_new: bool) {
+        let is_wanted = |group: &TargetGroup| self.served.values().any(|it| it.may_be_in(group));
+        groups.list(listed, is_new, is_wanted, |id| self.served.contains_key(id));
+        if !is_new {
+            return;
+        }
         let listed: BTreeSet<&String> = listed.iter().map(|group| &group.id).collect();
         let entries = self.served.values_mut().flat_map(|it| &mut it.targets.entries);
         entries.filter(|entry| !listed.contains(&entry.group)).for_each(|entry| entry.state = TargetState::Gone);
+    }
+
+    /// Gives the instances that may be draining from the group, for all that we know.
+    pub fn expected_in(&self, group: &str) -> BTreeSet<InstanceId> {
+        let digest = Targets::digest(group);
+        let may_be_there =
+            |it: &Departing| !it.targets.has_searched(&digest) || it.targets.remaining().any(|it| it.group == group);
+        self.served.iter().filter(|(_, it)| may_be_there(it)).map(|(id, _)| id.clone()).collect()
     }
 
     /// Gives the Auto Scaling groups of the instances whose search has only begun.

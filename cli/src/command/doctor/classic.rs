@@ -1,0 +1,60 @@
+//! The check that the cluster has no Classic Load Balancer which a drain would not wait for.
+
+use std::collections::BTreeSet;
+
+use usher_core::model::text::list;
+use usher_core::model::{GroupKind, Instance, InstanceId, Pairs, TargetGroup, group_name, has_all, is_group_of};
+use usher_core::pass::all_pages;
+use usher_core::ports::{Answer, Cloud};
+
+use super::{Checked, Finding, Read, Verdict};
+use crate::session::Session;
+
+pub async fn balancers(session: &Session, members: &Read<Instance>) -> Checked {
+    let settings = &session.settings().load_balancers;
+    if !settings.enabled {
+        return Ok(Verdict::NotNeeded("load_balancers.enabled is false"));
+    }
+    let found = match members {
+        Ok(members) => ours(session, members).await.map_err(|it| format!("could not read the load balancers: {it}")),
+        Err(why) => Err(why.clone()),
+    };
+    // A person who could run every other check must not fail for a feature that is off.
+    if found.is_err() && !settings.classic {
+        return Ok(Verdict::NotNeeded("load_balancers.classic is false, and whether the cluster has any is unknown"));
+    }
+    let found = found?;
+    let left_out = found.iter().filter(|(_, tags)| !(settings.classic && has_all(tags, &settings.tags)));
+    let names = list(left_out.map(|(id, _)| group_name(id)));
+    if names.is_empty() {
+        let holds = format!("drains wait for each of the cluster's {} Classic Load Balancers", found.len());
+        return Ok(Verdict::Checked(holds, Vec::new()));
+    }
+    let (cause, mend) = if settings.classic {
+        ("they lack load_balancers.tags", "give them those tags")
+    } else {
+        ("load_balancers.classic is false", "set load_balancers.classic to true, and deploy again")
+    };
+    let problem = format!("no drain waits for the Classic Load Balancers {names}, since {cause}");
+    Ok(Verdict::Warning(Finding { problem, mend: mend.to_owned() }))
+}
+
+/// Gives those that have the cluster's tag or hold one of its instances, with their tags.
+async fn ours(session: &Session, members: &[Instance]) -> Answer<Vec<(String, Pairs)>> {
+    let (aws, members) = (&session.engine.aws, members.iter().map(|it| &it.id).collect::<BTreeSet<&InstanceId>>());
+    let all = all_pages(async |token| session.call(aws.classic_balancers(token)).await).await?;
+    let holds_one =
+        |it: &TargetGroup| matches!(&it.kind, GroupKind::Classic(held) if held.iter().any(|id| members.contains(id)));
+    let mut found = Vec::new();
+    for some in all.chunks(20) {
+        let ids: Vec<String> = some.iter().map(|it| it.id.clone()).collect();
+        let mut tags = session.call(aws.target_group_tags(&ids)).await?;
+        for balancer in some {
+            let tags = tags.remove(&balancer.id).unwrap_or_default();
+            if holds_one(balancer) || is_group_of(&tags, &session.settings().cluster) {
+                found.push((balancer.id.clone(), tags));
+            }
+        }
+    }
+    Ok(found)
+}
