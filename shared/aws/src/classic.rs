@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_elasticloadbalancing::types::{Instance, InstanceState, LoadBalancerDescription, Tag};
-use usher_core::model::{GroupKind, Health, InstanceId, Pairs, Target, TargetGroup, TargetHealth, classic_id};
+use usher_core::model::{
+    GroupKind, Health, InstanceId, Pairs, Target, TargetGroup, TargetHealth, TargetId, classic_id,
+};
 use usher_core::ports::{Answer, Page};
 
 use crate::error::failed;
@@ -31,7 +33,7 @@ fn target_health(state: &InstanceState) -> Option<TargetHealth> {
         _ if state.state() == Some("InService") => Health::Healthy,
         _ => Health::Other,
     };
-    Some(TargetHealth { target: Target { instance: state.instance_id()?.parse().ok()?, port: None }, health })
+    Some(TargetHealth { target: Target { id: TargetId::parse(state.instance_id()?)?, port: None }, health })
 }
 
 pub async fn list(aws: &Aws, page: Option<String>) -> Answer<Page<TargetGroup>> {
@@ -59,10 +61,18 @@ pub async fn targets(aws: &Aws, name: &str, named: Option<&[InstanceId]>) -> Ans
 
 pub async fn deregister(aws: &Aws, name: &str, targets: &[Target]) -> Answer<()> {
     let call = aws.classic().await.deregister_instances_from_load_balancer().load_balancer_name(name);
-    call.set_instances(Some(instances(targets.iter().map(|it| &it.instance)))).send().await.map(drop).map_err(failed)
+    call.set_instances(Some(instances(targets.iter().filter_map(|it| it.id.instance()))))
+        .send()
+        .await
+        .map(drop)
+        .map_err(failed)
 }
 
 pub async fn register(aws: &Aws, name: &str, targets: &[Target]) -> Answer<()> {
     let call = aws.classic().await.register_instances_with_load_balancer().load_balancer_name(name);
-    call.set_instances(Some(instances(targets.iter().map(|it| &it.instance)))).send().await.map(drop).map_err(failed)
+    call.set_instances(Some(instances(targets.iter().filter_map(|it| it.id.instance()))))
+        .send()
+        .await
+        .map(drop)
+        .map_err(failed)
 }

@@ -7,7 +7,7 @@ use aws_smithy_types::DateTime;
 use usher_core::model::time::{Time, seconds};
 use usher_core::model::{
     Address, Group, GroupKind, Health, HookSpec, Instance, InstanceState, Lifecycle, Maintenance, Pairs, Target,
-    TargetGroup, TargetHealth, Transition,
+    TargetGroup, TargetHealth, TargetId, Transition,
 };
 
 const DEFAULT_HEARTBEAT_TIMEOUT: u64 = 3600;
@@ -85,12 +85,12 @@ pub fn maintenance(status: &ec2::InstanceStatus) -> impl Iterator<Item = Mainten
 }
 
 pub fn target_group(group: &elb::TargetGroup) -> Option<TargetGroup> {
-    let holds_instances = group.target_type().is_none_or(|it| *it == elb::TargetTypeEnum::Instance);
-    holds_instances.then_some(TargetGroup {
-        id: group.target_group_arn.clone()?,
-        vpc: group.vpc_id.clone(),
-        kind: GroupKind::Instances,
-    })
+    let kind = match group.target_type() {
+        None | Some(elb::TargetTypeEnum::Instance) => GroupKind::Instances,
+        Some(elb::TargetTypeEnum::Ip) => GroupKind::Addresses,
+        Some(_) => return None,
+    };
+    Some(TargetGroup { id: group.target_group_arn.clone()?, vpc: group.vpc_id.clone(), kind })
 }
 
 pub fn target_health(description: &elb::TargetHealthDescription) -> Option<TargetHealth> {
@@ -100,7 +100,7 @@ pub fn target_health(description: &elb::TargetHealthDescription) -> Option<Targe
     }
     Some(TargetHealth {
         target: Target {
-            instance: target.id()?.parse().ok()?,
+            id: TargetId::parse(target.id()?)?,
             port: target.port().and_then(|port| port.try_into().ok()),
         },
         health: match health.and_then(elb::TargetHealth::state) {
@@ -113,7 +113,7 @@ pub fn target_health(description: &elb::TargetHealthDescription) -> Option<Targe
 
 pub fn target_descriptions(targets: &[Target]) -> Vec<elb::TargetDescription> {
     let describe = |target: &Target| {
-        elb::TargetDescription::builder().id(target.instance.as_str()).set_port(target.port.map(i32::from))
+        elb::TargetDescription::builder().id(target.id.to_string()).set_port(target.port.map(i32::from))
     };
     targets.iter().map(|target| describe(target).build()).collect()
 }

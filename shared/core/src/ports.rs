@@ -1,6 +1,7 @@
 //! The four ways out of the core. A method is one API operation, and decides nothing.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -108,6 +109,8 @@ pub trait Cluster {
     /// Says when the Node's kubelet last renewed its Lease.
     async fn kubelet_heartbeat(&self, node: &str) -> Answer<Option<Time>>;
     async fn pods_on(&self, node: &str, freshness: Freshness) -> Answer<Vec<Pod>>;
+    /// Lists, from the cache, the pods of all Nodes that have this address.
+    async fn pods_at(&self, address: IpAddr) -> Answer<Vec<Pod>>;
     /// Evicts only the pod with this UID.
     async fn evict(&self, pod: &Pod, grace: Grace) -> Answer<Eviction>;
     /// Deletes only the pod with this UID, and with a grace period of at least a second.
@@ -150,7 +153,7 @@ pub trait Cloud {
     /// Never takes the address from a holder: that is a [`Fault::Conflict`].
     async fn associate(&self, allocation: &str, interface: &str) -> Answer<()>;
 
-    /// Lists the target groups that hold instances.
+    /// Lists the target groups that hold instances or IP addresses.
     async fn target_groups(&self, page: Option<String>) -> Answer<Page<TargetGroup>>;
     async fn classic_balancers(&self, page: Option<String>) -> Answer<Page<TargetGroup>>;
     /// Reads the tags of at most 20 target groups, or of at most 20 Classic Load Balancers.

@@ -1,5 +1,6 @@
 //! One method for each API operation that a pass uses.
 
+use std::net::IpAddr;
 use std::pin::pin;
 
 use async_trait::async_trait;
@@ -100,6 +101,11 @@ impl Cluster for Kubernetes {
     async fn pods_on(&self, node: &str, freshness: Freshness) -> Answer<Vec<Pod>> {
         let params = ListParams::default().fields(&format!("spec.nodeName={node}"));
         let params = if freshness == Freshness::Cached { params.match_any() } else { params };
+        Ok(self.list(|| requests::<core::Pod>(None).list(&params), PodObject::into).await?.items)
+    }
+
+    async fn pods_at(&self, address: IpAddr) -> Answer<Vec<Pod>> {
+        let params = ListParams::default().fields(&format!("status.podIP={address}")).match_any();
         Ok(self.list(|| requests::<core::Pod>(None).list(&params), PodObject::into).await?.items)
     }
 

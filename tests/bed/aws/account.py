@@ -129,7 +129,9 @@ class Account:
         key, service = wire.caller(request)
         api = wire.api(service, request)
         operation, parameters = wire.decode(api, request)
-        call = Call(time.time(), f"{service}:{operation}", parameters, is_classic=api == wire.CLASSIC)
+        call = Call(
+            time.time(), f"{service}:{operation}", parameters, is_classic=api == wire.CLASSIC
+        )
         try:
             if key != FUNCTION_KEY:
                 return self._serve(call, request)

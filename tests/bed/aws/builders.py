@@ -87,6 +87,15 @@ class AwsBuilders:
             group.register(target)
         return group
 
+    def address_group(
+        self, *addresses: str, delay: int = 1, tags: dict[str, str] | None = None
+    ) -> TargetGroup:
+        """A group of healthy IP targets, as the load balancer controller makes for pods."""
+        group = self.target_group(port=8080, delay=delay, tags=tags, kind="ip")
+        for address in addresses:
+            group.add(address, group.port, "healthy")
+        return group
+
     def classic_balancer(
         self, *members: OnInstance, delay: int = 1, tags: dict[str, str] | None = None
     ) -> ClassicBalancer:

@@ -61,6 +61,10 @@ class TargetGroup:
         """Whether the instance is registered on any port, and not draining there."""
         return any(state != "draining" for state in self.states(target).values())
 
+    def serving(self) -> set[str]:
+        """The ids of the targets that are registered, and not draining."""
+        return {each for (each, _), state in self.targets().items() if state != "draining"}
+
     def targets(self) -> dict[tuple[str, int], str]:
         """The state of every target, by id and port."""
         now = time.time()

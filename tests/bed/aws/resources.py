@@ -13,7 +13,9 @@ def arn(service: str, resource: str) -> str:
     return f"arn:aws:{service}:{REGION}:{ACCOUNT}:{resource}"
 
 
-def named(action: str, parameters: Json, ec2: Ec2, elb: Elb, classic: Classic, scaling: AutoScaling) -> Resources:
+def named(
+    action: str, parameters: Json, ec2: Ec2, elb: Elb, classic: Classic, scaling: AutoScaling
+) -> Resources:
     """It leaves out a resource that does not exist, since a refusal would cost nothing there."""
     found: Resources = {}
     if action == "eks:DescribeCluster":

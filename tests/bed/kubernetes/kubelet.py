@@ -4,7 +4,7 @@ import math
 import time
 import uuid
 
-from bed.aws.instance import Instance
+from bed.aws.instance import Instance, new_private_ip
 from bed.kubernetes.api import Api
 from bed.kubernetes.objects import claims, is_finished, is_terminating, readiness, timestamp
 from bed.names import Json
@@ -18,6 +18,7 @@ LINGER = "bed/linger"
 READY = "bed/ready"
 ENDS_AS = "bed/ends-as"
 SERVES = "bed/serves"
+ADDRESS = "bed/address"
 # From a pod's last phase until its volumes are unmounted and its object is removed.
 CLEANUP_SECONDS = 0.3
 RENEW_SECONDS = 2.0
@@ -141,15 +142,24 @@ class Kubelet:
             return
         others = [each for each in pod["status"].get("conditions", []) if each["type"] != "Ready"]
         condition = {"type": "Ready", "status": ready, "lastTransitionTime": timestamp()}
+        address = pod["status"].get("podIP") or self._new_address(pod)
         patch = {
             "metadata": {"resourceVersion": metadata["resourceVersion"]},
             "status": {
                 "phase": "Running",
                 "startTime": pod["status"].get("startTime", timestamp()),
+                "podIP": address,
+                "podIPs": [{"ip": address}],
                 "conditions": [*others, condition],
             },
         }
         self._api.patch("pods", f"{metadata['name']}/status", patch, metadata["namespace"])
+
+    def _new_address(self, pod: Json) -> str:
+        """An address of the VPC, as Amazon's CNI gives out, or the node's on the host's network."""
+        if pod["spec"].get("hostNetwork"):
+            return self.instance.private_ip
+        return pod["metadata"].get("annotations", {}).get(ADDRESS) or new_private_ip()
 
     def _end(self, pod: Json) -> None:
         """The containers end, the pod gets its last phase, and only then is its object removed."""

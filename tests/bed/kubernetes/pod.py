@@ -54,6 +54,11 @@ class Pod:
         name: str | None = self.read().get("spec", {}).get("nodeName")
         return name
 
+    @property
+    def address(self) -> str:
+        address: str = self.read()["status"]["podIP"]
+        return address
+
     def release(self) -> None:
         """Lets a lingering pod end."""
         self._annotate(LINGER, "0")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict, Unpack
 
 from bed.kubernetes.api import Api
-from bed.kubernetes.kubelet import DRIVER, ENDS_AS, LINGER, READY, SERVES, STARTUP
+from bed.kubernetes.kubelet import ADDRESS, DRIVER, ENDS_AS, LINGER, READY, SERVES, STARTUP
 from bed.kubernetes.node import Node
 from bed.kubernetes.pod import Pod
 from bed.kubernetes.stand_ins import StandIns
@@ -47,6 +47,8 @@ class PodOptions(TypedDict, total=False):
     ready: bool
     # Whether it answers the requests of `Bed.traffic`.
     serves: bool
+    # Its IP address, if it is not to be a new one.
+    address: str
     critical: bool
     # Taint keys. The empty key tolerates everything.
     tolerates: Sequence[str]
@@ -185,6 +187,7 @@ def _template(options: PodOptions) -> Json:
         ENDS_AS: options.get("ends_as", "Succeeded"),
         STARTUP: str(options.get("startup", 0)),
         READY: str(options.get("ready", True)),
+        ADDRESS: options.get("address", ""),
     } | ({SERVES: "True"} if options.get("serves") else {})
     metadata = {
         "labels": dict(options.get("labels", {})),

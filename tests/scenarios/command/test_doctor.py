@@ -98,7 +98,9 @@ def test_classic_load_balancers_that_no_drain_waits_for_are_a_warning(bed, usher
     assert check(enabled=False)["result"] == "not-needed"
 
 
-@pytest.mark.parametrize(("classic", "code", "result"), [(0, 0, "not-needed"), (1, 3, "not-checked")])
+@pytest.mark.parametrize(
+    ("classic", "code", "result"), [(0, 0, "not-needed"), (1, 3, "not-checked")]
+)
 def test_classic_load_balancers_that_cannot_be_listed(bed, usher_json, classic, code, result):
     bed.configure(load_balancers={"classic": bool(classic)})
     bed.aws.faults.deny("*:DescribeLoadBalancers")

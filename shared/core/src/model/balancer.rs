@@ -1,4 +1,6 @@
 use std::collections::BTreeSet;
+use std::fmt;
+use std::net::IpAddr;
 
 use super::{InstanceId, Pairs, names_cluster};
 
@@ -20,15 +22,47 @@ pub struct TargetGroup {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GroupKind {
     Instances,
+    /// The targets are IP addresses, such as those of pods.
+    Addresses,
     /// The list names the instances that are registered.
     Classic(BTreeSet<InstanceId>),
 }
 
-/// An instance's place in a target group. It may be in one group on several ports.
+/// The place of an instance or an address in a target group. Either may be in one group on several ports.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target {
-    pub instance: InstanceId,
+    pub id: TargetId,
     pub port: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TargetId {
+    Instance(InstanceId),
+    Address(IpAddr),
+}
+
+impl TargetId {
+    /// Reads the id that ELB gives a target. A Lambda function or a load balancer has neither kind.
+    pub fn parse(id: &str) -> Option<Self> {
+        id.parse().map(Self::Address).or_else(|_| id.parse().map(Self::Instance)).ok()
+    }
+
+    pub fn instance(&self) -> Option<&InstanceId> {
+        if let Self::Instance(id) = self { Some(id) } else { None }
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        if let Self::Address(address) = self { Some(*address) } else { None }
+    }
+}
+
+impl fmt::Display for TargetId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Instance(id) => id.fmt(f),
+            Self::Address(address) => address.fmt(f),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +105,9 @@ pub fn group_name(arn: &str) -> &str {
     arn.split('/').nth(1).unwrap_or(arn)
 }
 
-/// Names a target by its group and port, as in `web:443`.
-pub fn target_label(group: &str, port: Option<u16>) -> String {
-    port.map_or_else(|| group_name(group).to_owned(), |port| format!("{}:{port}", group_name(group)))
+/// Names a target by its group and port, as in `web:443`, or for an IP target `web:443 (10.0.0.7)`.
+pub fn target_label(group: &str, address: Option<IpAddr>, port: Option<u16>) -> String {
+    let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+    let address = address.map(|address| format!(" ({address})")).unwrap_or_default();
+    format!("{}{port}{address}", group_name(group))
 }

@@ -15,7 +15,7 @@ pub mod time;
 use std::collections::BTreeMap;
 
 pub use balancer::{
-    GroupKind, Health, Target, TargetGroup, TargetHealth, classic_id, classic_name, group_name, is_group_of,
+    GroupKind, Health, Target, TargetGroup, TargetHealth, TargetId, classic_id, classic_name, group_name, is_group_of,
     target_label,
 };
 pub use instance::{

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use super::{Effect, Pairs, Taint};
@@ -21,6 +22,10 @@ pub struct Pod {
     pub name: String,
     pub uid: String,
     pub created: Time,
+    /// This is empty until the pod is scheduled.
+    pub node: String,
+    /// A pod on the host's network has its node's address.
+    pub address: Option<IpAddr>,
     pub owner: PodOwner,
     /// The pod has an owner, and was created with its `nodeName`, so its successor needs no scheduler either.
     pub is_pinned: bool,
@@ -52,6 +57,11 @@ impl Pod {
     /// Whether a drain that began now would have to evict the pod.
     pub fn awaits_eviction(&self) -> bool {
         self.is_movable() && !self.asks_to_stay && self.deletion.is_none()
+    }
+
+    /// Gives the pod's address if a drain leaves the pod running, so that no controller takes it out of load balancers.
+    pub fn staying_address(&self) -> Option<IpAddr> {
+        self.address.filter(|_| !self.finished && self.deletion.is_none() && !self.awaits_eviction())
     }
 
     /// Whether the pod tolerates the taint with no time limit.

@@ -13,7 +13,7 @@ use super::visits::{self, Slice};
 use super::write::{self, Claim, Saved, Writer};
 use crate::model::selector::Selector;
 use crate::model::time::{Time, seconds};
-use crate::model::{InstanceId, names};
+use crate::model::{GroupKind, InstanceId, names};
 use crate::plan::{Fact, Need, Role, Subject, Want};
 use crate::ports::Freshness;
 use crate::report::Report;
@@ -89,7 +89,10 @@ async fn has_work_to_share(Pass { role, load, reader, .. }: &Pass<'_>, cases: &[
         // The sweep has every Node already, so a mere look has nothing to share. It may come every minute for a day.
         return *role != Role::Sweep || cases.iter().any(|case| case.plan.balancers == Want::Deregistration);
     }
-    let has_groups = |listing: &Listing| !listing.groups.is_empty();
+    let pods = |case: &Case| reader.facts.pods_on(&case.subject.node()?.name)?.known();
+    let has_addresses = cases.iter().filter_map(pods).flatten().any(|pod| pod.staying_address().is_some());
+    let has_groups =
+        |listing: &Listing| listing.groups.iter().any(|it| has_addresses || it.kind != GroupKind::Addresses);
     if !load.lists_groups_before_lease() || reader.env.memory.listing.borrow().as_deref().is_some_and(has_groups) {
         return true;
     }

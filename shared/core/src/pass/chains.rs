@@ -45,7 +45,7 @@ impl Chains {
 fn identity(notice: &Notice) -> (InstanceId, u64) {
     let carried = notice.progress.record.as_ref().map(|record| {
         let targets = record.departure.drain.iter().flat_map(|drain| &drain.targets.entries);
-        let targets: Vec<_> = targets.map(|it| (&it.group, it.port, it.foreign)).collect();
+        let targets: Vec<_> = targets.map(|it| (it.key(), it.foreign)).collect();
         (record.departure.causes.keys().collect::<Vec<_>>(), targets)
     });
     (notice.instance.clone(), digest::of(&[&format!("{:?}", (&notice.cause, notice.at, carried))]))

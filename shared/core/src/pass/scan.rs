@@ -1,14 +1,15 @@
 //! The reads of the load-balancer step. Each waits for its turn until the time that it is given.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::calls::all_pages;
+use super::calls::{Service, all_pages};
 use super::pace::{self, Cost};
 use super::read::Reader;
 use crate::model::time::{Time, minutes};
-use crate::model::{InstanceId, TargetGroup, TargetHealth, classic_name};
+use crate::model::{InstanceId, Pod, TargetGroup, TargetHealth, classic_name};
 use crate::ports::{Answer, Fault};
 
 /// A list of the groups serves a search that had begun by then for this long.
@@ -57,7 +58,7 @@ pub async fn targets(
 ) -> Answer<Vec<TargetHealth>> {
     let (Reader { env, calls, .. }, mut seen) = (reader, reader.targets(group, until).await?);
     let Some(name) = classic_name(group) else { return Ok(seen) };
-    let listed: BTreeSet<InstanceId> = seen.iter().map(|it| it.target.instance.clone()).collect();
+    let listed: BTreeSet<InstanceId> = seen.iter().filter_map(|it| it.target.id.instance().cloned()).collect();
     let missing: Vec<InstanceId> = expected().difference(&listed).cloned().collect();
     if !missing.is_empty() {
         let read = async || match env.cloud.classic_targets(name, &missing).await {
@@ -79,4 +80,8 @@ pub async fn delay(Reader { env, calls, .. }: &Reader<'_>, group: &str, until: T
     let read = async || env.cloud.deregistration_delay(group).await;
     let answer = pace::call(*env, calls, Cost::READ, "read a target group's delay", until, read).await;
     answer.inspect(|delay| env.memory.remember_delay(group, *delay, env.clock.now()))
+}
+
+pub async fn pods_at(Reader { env, calls, .. }: &Reader<'_>, address: IpAddr) -> Answer<Vec<Pod>> {
+    calls.one(Service::Cluster, "list the pods at an address", env.cluster.pods_at(address)).await
 }

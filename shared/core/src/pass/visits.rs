@@ -6,19 +6,22 @@ use std::time::Duration;
 
 use futures::StreamExt;
 
+use super::calls::together;
 use super::read::{Reader, TAGS_AT_ONCE};
 use super::write::Writer;
 use super::{pace, scan};
 use crate::model::time::Time;
 use crate::model::{InstanceId, TargetHealth};
 use crate::plan::{Fact, Need};
-use crate::ports::{Answer, Fault};
+use crate::ports::{Answer, Fault, Freshness};
 use crate::workflow::departure::search::{Groups, Search, Visit};
 
 /// So many calls are in flight at once, which fills ELB's limit if each takes up to 400 ms.
 const WIDTH: usize = 4;
 /// EC2 is asked about so many instances of each unlikely group, to learn whether the cluster uses it.
 const SAMPLE: usize = 3;
+/// The pods of so many Nodes are listed before it is checked whether there is time for more.
+const NODES_AT_ONCE: usize = 100;
 /// A step writes to each Node that it serves. The more there are, the longer it stays with the unlikely groups.
 const WAIT_PER_NODE: Duration = Duration::from_millis(8);
 /// The reads of unlikely groups that need not wait get this long. The Lease is held meanwhile.
@@ -46,6 +49,7 @@ pub struct Visits<'s, 'e> {
 pub async fn run(reader: &mut Reader<'_>, writer: &dyn Writer, search: &mut Search, slice: Slice) -> bool {
     let env = reader.env;
     let groups = Groups::new(env.settings, env.memory.shared.borrow().groups.clone(), env.clock.now());
+    search.learn_addresses(&reader.facts);
     let mut visits = Visits { reader, writer, search: RefCell::new(search), groups: RefCell::new(groups), slice };
     let has_list = visits.list_groups().await;
     let is_complete = visits.visit_likely_groups().await;
@@ -101,14 +105,31 @@ impl Visits<'_, '_> {
             is_complete &= each(visits.iter().map(|visit| self.visit(visit, until))).await.iter().all(Option::is_some);
             let unknown = self.search.get_mut().groups_to_classify(self.groups.get_mut(), WIDTH * TAGS_AT_ONCE);
             // Targets that were found at once must not wait for all other groups' tags. They go in the next step.
-            if unknown.is_empty() || is_first_round && self.slice.has_sequel && self.search.get_mut().awaits_record() {
+            if is_first_round && self.slice.has_sequel && self.search.get_mut().awaits_record() {
                 return is_complete;
             }
             is_first_round = false;
+            if self.find_addresses().await {
+                continue;
+            }
+            if unknown.is_empty() {
+                return is_complete;
+            }
             if self.now() >= until || !self.classify(&unknown).await {
                 return false;
             }
         }
+    }
+
+    /// Lists the pods of the Nodes that need it. Returns whether there are new addresses to look for.
+    async fn find_addresses(&mut self) -> bool {
+        let nodes = self.search.get_mut().nodes_to_list(self.groups.get_mut(), &self.reader.facts);
+        for some in nodes.chunks(NODES_AT_ONCE) {
+            if self.now() < self.slice.ends {
+                self.reader.read(some.iter().map(|node| Need::Pods(node.clone(), Freshness::Cached)).collect()).await;
+            }
+        }
+        self.search.get_mut().learn_addresses(&self.reader.facts)
     }
 
     /// Reads the groups' tags. Returns false if some had no turn.
@@ -143,7 +164,7 @@ impl Visits<'_, '_> {
             let has_turn = self.now() < until && pace::await_unlikely_turn(env, last_turn).await;
             let seen = if has_turn { self.visit(visit, until).await } else { None };
             let members = seen.into_iter().flatten().take(SAMPLE);
-            members.map(|it| (visit.group.clone(), it.target.instance)).collect::<Vec<_>>()
+            members.filter_map(|it| Some((visit.group.clone(), it.target.id.instance()?.clone()))).collect::<Vec<_>>()
         };
         let members: Vec<(String, InstanceId)> = each(visits.iter().map(sample)).await.concat();
         let unread = members.iter().map(|(_, id)| id).filter(|id| !self.reader.facts.instances.contains_key(id));
@@ -167,8 +188,8 @@ impl Visits<'_, '_> {
                 self.groups.borrow_mut().learn_of_use(group);
             }
         }
+        let mut is_complete = self.confirm_addresses(group).await;
         let mut actions = Vec::from_iter(self.search.borrow_mut().deregistration(group, self.slice.ends));
-        let mut is_complete = true;
         while let Some(action) = actions.pop() {
             let tried = self.writer.perform(&action, None).await;
             let next = self.search.borrow_mut().note(action, &tried, self.now());
@@ -176,6 +197,30 @@ impl Visits<'_, '_> {
             actions.extend(next.into_iter().flatten());
         }
         is_complete.then_some(seen)
+    }
+
+    /// Finds out whose the addresses are that are about to leave the group. Returns false if that is not known of all.
+    async fn confirm_addresses(&self, group: &str) -> bool {
+        let addresses = self.search.borrow().addresses_to_confirm(group);
+        if addresses.is_empty() {
+            return true;
+        }
+        if self.groups.borrow().allows_addresses(group).is_none() {
+            for (group, answer) in self.reader.target_group_tags(&[group.to_owned()], self.slice.ends).await {
+                _ = answer.map(|tags| self.groups.borrow_mut().learn_tags(&group, tags.as_ref()));
+            }
+        }
+        let Some(is_allowed) = self.groups.borrow().allows_addresses(group) else { return false };
+        // Some of the slice is kept for the deregistration of those that have been confirmed.
+        let until = self.now() + self.slice.ends.since(self.now()) / 2;
+        let confirm = async |address| {
+            let pods = if is_allowed { scan::pods_at(self.reader, address).await.ok()? } else { Vec::new() };
+            self.search.borrow_mut().confirm(group, address, &pods);
+            Some(())
+        };
+        let in_time =
+            addresses.into_iter().map(async |address| self.now() <= until && confirm(address).await.is_some());
+        together(in_time).await.into_iter().all(|is_known| is_known)
     }
 
     fn finish(&mut self) {

@@ -113,7 +113,7 @@ impl Action {
             Self::Associate(address, _) => format!("address {}", address.ip),
             Self::Register(group, _) => group_name(group).to_owned(),
             Self::Deregister(group, targets, _) => {
-                return targets.iter().map(|target| target_label(group, target.port)).collect();
+                return targets.iter().map(|target| target_label(group, target.id.address(), target.port)).collect();
             }
             Self::Complete(_, hook, result, why) => format!("hook {} with {}: {why}", hook.name, result.as_str()),
             Self::Heartbeat(_, hook) => format!("a heartbeat to hook {}", hook.name),

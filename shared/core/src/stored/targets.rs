@@ -1,12 +1,13 @@
 //! Where one instance stands in the target groups.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::model::time::Time;
-use crate::model::{digest, target_label};
+use crate::model::{InstanceId, Target, TargetId, digest, target_label};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +21,9 @@ pub struct Targets {
     /// Digests of the groups that have been searched so far. Under ELB's rate limit, a search may take several passes.
     #[serde(skip_serializing_if = "is_default")]
     pub searched: BTreeSet<String>,
+    /// The addresses of the node's pods that stay, which the search looks for too. This is `None` until they are known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub addresses: Option<BTreeSet<IpAddr>>,
     #[serde(rename = "targets", skip_serializing_if = "is_default")]
     pub entries: Vec<Entry>,
 }
@@ -27,6 +31,9 @@ pub struct Targets {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub group: String,
+    /// The target is this address of a pod that stays, and not the instance.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub address: Option<IpAddr>,
     pub port: Option<u16>,
     #[serde(rename = "standing")]
     pub state: TargetState,
@@ -50,8 +57,32 @@ pub enum TargetState {
 }
 
 impl Entry {
+    /// Gives what tells the entry from the instance's others.
+    pub fn key(&self) -> (&str, Option<IpAddr>, Option<u16>) {
+        (&self.group, self.address, self.port)
+    }
+
+    pub fn target(&self, instance: &InstanceId) -> Target {
+        let id = self.address.map_or_else(|| TargetId::Instance(instance.clone()), TargetId::Address);
+        Target { id, port: self.port }
+    }
+
+    /// Whether this is the entry of a target that is known to be the instance's.
+    pub fn is(&self, group: &str, target: &Target) -> bool {
+        self.key() == (group, target.id.address(), target.port)
+    }
+
+    /// Leaves an address to whoever has it now. It is neither waited for nor registered again.
+    pub fn disown(&mut self) {
+        (self.state, self.foreign, self.last) = (TargetState::Gone, true, false);
+    }
+
+    fn is_disowned(&self) -> bool {
+        self.address.is_some() && self.foreign && self.state == TargetState::Gone
+    }
+
     pub fn label(&self) -> String {
-        target_label(&self.group, self.port)
+        target_label(&self.group, self.address, self.port)
     }
 }
 
@@ -107,12 +138,19 @@ impl Targets {
     }
 
     /// Gives the entries of a target. One that was not known is added, as gone and as someone else's.
-    pub fn find_or_add(&mut self, group: &str, port: Option<u16>) -> impl Iterator<Item = &mut Entry> {
-        if self.in_group(group).all(|entry| entry.port != port) {
-            let (group, state) = (group.to_owned(), TargetState::Gone);
-            self.entries.push(Entry { group, port, state, foreign: true, last: false });
+    pub fn find_or_add(&mut self, group: &str, target: &Target) -> impl Iterator<Item = &mut Entry> {
+        if !self.entries.iter().any(|entry| entry.is(group, target)) {
+            let (group, address, state) = (group.to_owned(), target.id.address(), TargetState::Gone);
+            self.entries.push(Entry { group, address, port: target.port, state, foreign: true, last: false });
         }
-        self.in_group(group).filter(move |entry| entry.port == port)
+        self.entries.iter_mut().filter(move |entry| entry.is(group, target))
+    }
+
+    /// Gives the ids that the instance's targets may have.
+    pub fn ids(&self, instance: &InstanceId) -> BTreeSet<TargetId> {
+        let entries = self.entries.iter().filter(|entry| !entry.is_disowned());
+        let addresses = entries.filter_map(|entry| entry.address).chain(self.addresses.iter().flatten().copied());
+        addresses.map(TargetId::Address).chain([TargetId::Instance(instance.clone())]).collect()
     }
 
     pub fn groups(&self) -> BTreeSet<String> {
@@ -126,13 +164,13 @@ impl Targets {
     }
 
     pub fn end_search(&mut self) {
-        (self.is_searched, self.is_partly_searched) = (true, false);
-        self.searched.clear();
+        self.search_again();
+        self.is_searched = true;
     }
 
     /// Begins the search anew, since the instance may have been registered after it was last looked for.
     pub fn search_again(&mut self) {
-        (self.is_searched, self.is_partly_searched) = (false, false);
+        (self.is_searched, self.is_partly_searched, self.addresses) = (false, false, None);
         self.searched.clear();
     }
 
@@ -140,6 +178,7 @@ impl Targets {
     pub fn absorb(&mut self, other: &Self) {
         self.searched.extend(other.searched.iter().cloned());
         self.is_partly_searched |= other.is_partly_searched;
+        self.addresses = self.addresses.take().or_else(|| other.addresses.clone());
         if self.is_searched || other.is_searched {
             self.end_search();
         }
@@ -149,7 +188,7 @@ impl Targets {
     /// Of two lists of unknown age, the one that saw a target registered is believed. If wrong, that costs a read.
     pub fn doubt_gone(&mut self, other: &Self) {
         for seen in other.registered() {
-            for entry in self.in_group(&seen.group).filter(|it| it.port == seen.port) {
+            for entry in self.entries.iter_mut().filter(|it| it.key() == seen.key()) {
                 entry.state = TargetState::Registered;
             }
         }
@@ -158,7 +197,8 @@ impl Targets {
     /// Adds the targets of another list, so that none is forgotten when the instance comes back.
     pub fn remember(&mut self, other: &Self) {
         for theirs in &other.entries {
-            match self.entries.iter_mut().find(|ours| ours.group == theirs.group && ours.port == theirs.port) {
+            match self.entries.iter_mut().find(|ours| ours.key() == theirs.key()) {
+                Some(ours) if ours.is_disowned() => {}
                 Some(ours) => ours.foreign &= theirs.foreign,
                 None => self.entries.push(theirs.clone()),
             }

@@ -66,6 +66,7 @@ struct ManagedSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
+    node_name: String,
     termination_grace_period_seconds: Option<i64>,
     priority: Option<i32>,
     tolerations: Vec<TolerationObject>,
@@ -100,6 +101,8 @@ struct Claim {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    #[serde(rename = "podIP")]
+    pod_ip: String,
     start_time: Option<ApiTime>,
     conditions: Vec<Condition>,
 }
@@ -125,6 +128,8 @@ impl From<PodObject> for Pod {
             namespace: metadata.namespace,
             uid: metadata.uid,
             created: time(metadata.creation_timestamp).unwrap_or_default(),
+            node: spec.node_name,
+            address: status.pod_ip.parse().ok(),
             is_pinned: !owners.is_empty() && managed_fields.iter().any(|it| it.fields.spec.node_name.is_some()),
             owner: match owners.into_iter().find(|owner| owner.kind == "DaemonSet") {
                 _ if annotations.contains_key("kubernetes.io/config.mirror") => PodOwner::Mirror,

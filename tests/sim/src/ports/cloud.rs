@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use usher_core::model::time::seconds;
 use usher_core::model::{
     Address, Group, GroupKind, Health, Hook, HookResult, HookSpec, Instance, InstanceId, InstanceState, Lifecycle,
-    Maintenance, Pairs, Target, TargetGroup, TargetHealth, Transition, cluster_tag,
+    Maintenance, Pairs, Target, TargetGroup, TargetHealth, TargetId, Transition, cluster_tag,
 };
 use usher_core::ports::{Answer, CallError, Cloud, Fault, InstanceFilter, Page, Power};
 
@@ -149,7 +149,7 @@ impl Cloud for Ports {
         let of = |machine: &Machine| -> Vec<TargetHealth> {
             let health = if machine.is_alive() { Health::Healthy } else { Health::Other };
             let ports = machine.targets.iter().filter(|((of, _), _)| *of == group);
-            let target = |port| Target { instance: machine.instance.id.clone(), port: Some(port) };
+            let target = |port| Target { id: TargetId::Instance(machine.instance.id.clone()), port: Some(port) };
             ports
                 .map(|(&(_, port), draining)| TargetHealth {
                     target: target(port),
@@ -164,7 +164,7 @@ impl Cloud for Ports {
         self.aws(Elb, "deregister", |world| {
             for target in targets {
                 let until = world.now + seconds(DEREGISTRATION_DELAY);
-                let machine = written(world, &target.instance)?;
+                let machine = written(world, target.id.instance().map_or_else(missing, Ok)?)?;
                 let index = machine.index;
                 if let Some(draining) = machine.targets.get_mut(&slot(group, target)?) {
                     draining.get_or_insert(until);
@@ -180,7 +180,9 @@ impl Cloud for Ports {
     async fn register(&self, group: &str, targets: &[Target]) -> Answer<()> {
         self.aws(Elb, "register", |world| {
             for target in targets {
-                written(world, &target.instance)?.targets.insert(slot(group, target)?, None);
+                written(world, target.id.instance().map_or_else(missing, Ok)?)?
+                    .targets
+                    .insert(slot(group, target)?, None);
             }
             Ok(())
         })

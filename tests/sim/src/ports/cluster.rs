@@ -1,3 +1,5 @@
+use std::net::IpAddr;
+
 use async_trait::async_trait;
 use usher_core::model::selector::Selector;
 use usher_core::model::time::Time;
@@ -93,6 +95,14 @@ impl Cluster for Ports {
         }
         self.call("list pods", |world| Ok(named(world, node).map(|machine| machine.pods.clone()).unwrap_or_default()))
             .await
+    }
+
+    async fn pods_at(&self, address: IpAddr) -> Answer<Vec<Pod>> {
+        let pods = |world: &World| world.machines.iter().flat_map(|machine| machine.pods.clone()).collect::<Vec<_>>();
+        self.call("list pods at an address", |world| {
+            Ok(pods(world).into_iter().filter(|pod| pod.address == Some(address)).collect())
+        })
+        .await
     }
 
     async fn evict(&self, pod: &Pod, grace: Grace) -> Answer<Eviction> {

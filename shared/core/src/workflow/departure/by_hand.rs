@@ -1,7 +1,7 @@
 //! The target groups that we do not register an instance with again, and how a person can do it.
 
 use crate::model::text::list;
-use crate::model::{InstanceId, Pairs, classic_name, has_all, is_group_of};
+use crate::model::{InstanceId, Pairs, Target, classic_name, has_all, is_group_of};
 use crate::plan::{Plan, View};
 use crate::report::Kind;
 use crate::settings::Settings;
@@ -45,7 +45,8 @@ pub fn explain(view: &View, entries: &[&Entry], why: &str) -> String {
 }
 
 /// A forged record must not put words of its own into a command, so this gives none for anything but a plain ARN or name.
-fn command(instance: &InstanceId, Entry { group, port, .. }: &Entry) -> Option<String> {
+fn command(instance: &InstanceId, entry: &Entry) -> Option<String> {
+    let (group, Target { id, port }) = (&entry.group, entry.target(instance));
     if let Some(name) = classic_name(group) {
         let is_plain = !name.starts_with('-') && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         let arguments = format!("--load-balancer-name {name} --instances {instance}");
@@ -54,7 +55,5 @@ fn command(instance: &InstanceId, Entry { group, port, .. }: &Entry) -> Option<S
     let is_plain = group.starts_with("arn:") && group.chars().all(|c| c.is_ascii_alphanumeric() || ":/-".contains(c));
     let region = group.split(':').nth(3).filter(|_| is_plain)?;
     let port = port.map(|port| format!(",Port={port}")).unwrap_or_default();
-    Some(format!(
-        "`aws elbv2 register-targets --region {region} --target-group-arn {group} --targets Id={instance}{port}`"
-    ))
+    Some(format!("`aws elbv2 register-targets --region {region} --target-group-arn {group} --targets Id={id}{port}`"))
 }

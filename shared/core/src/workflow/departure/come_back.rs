@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::by_hand::{NOT_OURS, explain, is_ours};
 use super::targets::a_few;
-use crate::model::Target;
 use crate::model::text::list;
 use crate::model::time::{Time, seconds};
-use crate::plan::{Action, POLL, Plan, View};
+use crate::model::{Pod, Target};
+use crate::plan::{Action, POLL, Place, Plan, View};
 use crate::report::Kind;
 use crate::stored::{Drain, Entry, TargetState, Targets};
 use crate::workflow::scope;
@@ -125,10 +125,25 @@ fn register(view: &View, plan: &mut Plan, targets: &Targets) -> BTreeMap<String,
         if !is_ours(tags, view.settings) {
             return Some(Fate::GivenUp(NOT_OURS));
         }
-        let ports = targets.entries.iter().filter(|entry| entry.group == *group).map(|entry| entry.port);
-        let targets = ports.map(|port| Target { instance: instance.id.clone(), port }).collect();
-        plan.act(view, Action::Register(group.clone(), targets)).leaves_nothing_to_do().then_some(Fate::Back)
+        let owed = owed_in(view, targets, group)?;
+        let is_back = owed.is_empty() || plan.act(view, Action::Register(group.clone(), owed)).leaves_nothing_to_do();
+        is_back.then_some(Fate::Back)
     };
     let chosen = in_hand.into_iter().chain(a_few(view, others, room));
     chosen.filter_map(|group| fate(&group).map(|fate| (group, fate))).collect()
+}
+
+/// Gives the targets to register with the group. An address is among them only while a Ready pod of the Node has it: it
+/// may be another's by now, and a pod that becomes Ready later is registered by its controller.
+fn owed_in(view: &View, targets: &Targets, group: &str) -> Option<Vec<Target>> {
+    let entries = || targets.entries.iter().filter(|entry| entry.group == group);
+    let has_addresses = entries().any(|entry| entry.address.is_some());
+    let pods = if has_addresses && !matches!(view.subject.place, Place::Absent) {
+        view.cached_pods()?.as_slice()
+    } else {
+        &[]
+    };
+    let serves = |pod: &Pod, address| pod.ready && pod.staying_address() == Some(address);
+    let is_owed = |entry: &&Entry| entry.address.is_none_or(|address| pods.iter().any(|pod| serves(pod, address)));
+    Some(entries().filter(is_owed).map(|entry| entry.target(&view.subject.instance)).collect())
 }

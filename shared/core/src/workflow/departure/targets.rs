@@ -128,10 +128,11 @@ pub fn look_for_return(view: &View, drain: &mut Drain) {
         return;
     }
     let groups = drain.targets.groups().into_iter().filter(|group| view.settings.load_balancers.reach(group));
+    let ids = drain.targets.ids(&view.subject.instance);
     for group in a_few(view, groups, READ_AGAIN) {
         let registered = view.registered_targets(&group).into_iter().flatten();
-        for target in registered.filter(|target| target.instance == view.subject.instance) {
-            for entry in drain.targets.find_or_add(&group, target.port) {
+        for target in registered.filter(|target| ids.contains(&target.id)) {
+            for entry in drain.targets.find_or_add(&group, target) {
                 (entry.state, entry.foreign) = (TargetState::Registered, false);
             }
         }

@@ -21,6 +21,8 @@ fn restored(settings: &str) -> Scene {
 fn targets_are_registered_again_with_the_clusters_groups() {
     let tagged = |settings, key, value| restored(settings).with(|it| it.group_tags = pairs(&[(key, value)]));
     let (back, refused) = ("register again with web", "no register; not-registered names web; no drain on record");
+    let with_pod = |pod| restored("").targets([pod_entry(Gone)]).pods([pod]);
+    let not_owed = "no register; no not-registered; no drain on record";
     let unmoved = || restored("").targets([entry(WEB, Registered)]);
     check(&[
         (
@@ -49,6 +51,10 @@ fn targets_are_registered_again_with_the_clusters_groups() {
             restored("").targets([Entry { foreign: true, ..entry(WEB, Gone) }]),
             "no register",
         ),
+        ("a Ready pod still has the address", with_pod(ingress()), back),
+        ("the pod is not Ready", with_pod(ingress().with(|it| it.ready = false)), not_owed),
+        ("it has another address", with_pod(ingress().with(|it| it.address = "10.0.0.8".parse().ok())), not_owed),
+        ("the pods cannot be listed", with_pod(ingress()).facts(|it| it.pods.clear()), "no register; drain on record"),
         ("the instance is not running yet", restored("").state(InstanceState::Pending), "no register; drain on record"),
         ("it is tried until the timeout", restored("").then().at(909), "drain on record"),
         (

@@ -3,7 +3,7 @@
 use super::objects::*;
 use super::scene::{Scene, draining, scene};
 use super::table::check;
-use crate::model::{Hook, InstanceState, Target, names};
+use crate::model::{Hook, InstanceState, Target, TargetId, names};
 use crate::plan::load::Load;
 use crate::plan::{Fact, Place, Role, Tried, Unwritable};
 use crate::stored::Entry;
@@ -116,7 +116,7 @@ fn a_last_target_stays_until_its_maintenance_window_is_near() {
 fn a_target_that_is_registered_again_is_found_by_the_sweep_and_before_a_hook_ends() {
     let out = |cause| draining("", cause).targets([entry(WEB, Gone)]).then();
     let holding = |scene: Scene, instance: &str, port| {
-        scene.with(|it| it.registered = vec![Target { instance: instance.parse().unwrap(), port: Some(port) }])
+        scene.with(|it| it.registered = vec![Target { id: TargetId::parse(instance).unwrap(), port: Some(port) }])
     };
     let back = |scene| holding(scene, ID, 80);
     let hooked = || out(terminate_hook());

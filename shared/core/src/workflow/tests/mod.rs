@@ -18,6 +18,7 @@ mod pool;
 mod repair;
 mod scope;
 mod search;
+mod search_addresses;
 mod search_order;
 mod status;
 mod sweep;

@@ -122,7 +122,19 @@ pub fn held(address: Address) -> Address {
 }
 
 pub fn entry(group: &str, state: TargetState) -> Entry {
-    Entry { group: group.to_owned(), port: Some(80), state, foreign: false, last: false }
+    Entry { group: group.to_owned(), address: None, port: Some(80), state, foreign: false, last: false }
+}
+
+pub const POD_ADDRESS: &str = "10.0.0.7";
+
+/// Makes a DaemonSet's pod that has [`POD_ADDRESS`].
+pub fn ingress() -> Pod {
+    Pod { node: "node".to_owned(), address: POD_ADDRESS.parse().ok(), ..pod("ingress").of_daemon_set("ingress") }
+}
+
+/// Makes the entry of the [`ingress`] pod in the group [`WEB`].
+pub fn pod_entry(state: TargetState) -> Entry {
+    Entry { address: POD_ADDRESS.parse().ok(), ..entry(WEB, state) }
 }
 
 pub fn hook(name: &str) -> Hook {

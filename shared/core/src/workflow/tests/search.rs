@@ -3,7 +3,7 @@
 use super::objects::*;
 use super::scene::{Scene, scene};
 use crate::model::time::seconds;
-use crate::model::{Health, InstanceState, Target, TargetHealth, names};
+use crate::model::{Health, InstanceState, Target, TargetHealth, TargetId, names};
 use crate::plan::{Action, Place, Tried, Unwritable, Want};
 use crate::ports::Fault;
 use crate::stored::TargetState::{Deregistered, DrainingUntil, Gone, Registered};
@@ -23,7 +23,7 @@ pub fn search(scene: &Scene, is_watched: bool) -> Search {
 }
 
 pub fn target(instance: &str, port: u16, health: Health) -> TargetHealth {
-    TargetHealth { target: Target { instance: instance.parse().unwrap(), port: Some(port) }, health }
+    TargetHealth { target: Target { id: TargetId::parse(instance).unwrap(), port: Some(port) }, health }
 }
 
 /// The group [`WEB`] is found to hold these.

@@ -10,9 +10,9 @@ use crate::stored::{KnownGroups, Targets};
 use crate::workflow::departure::search::{Groups, Search, Visit};
 
 const IDLE: &str = "arn:aws:elasticloadbalancing:eu-west-1:111122223333:targetgroup/idle/3";
-const CLUSTERS: (&str, &str) = ("elbv2.k8s.aws/cluster", "prod");
+pub const CLUSTERS: (&str, &str) = ("elbv2.k8s.aws/cluster", "prod");
 
-fn group(id: &str) -> TargetGroup {
+pub fn group(id: &str) -> TargetGroup {
     TargetGroup { id: id.to_owned(), vpc: Some(VPC.to_owned()), kind: GroupKind::Instances }
 }
 
@@ -22,20 +22,20 @@ fn account(more: usize) -> Vec<TargetGroup> {
     [API, IDLE, WEB].map(group).into_iter().chain(crowd).collect()
 }
 
-fn listed<'a>(scene: &'a Scene, search: &mut Search, known: KnownGroups, account: &[TargetGroup]) -> Groups<'a> {
+pub fn listed<'a>(scene: &'a Scene, search: &mut Search, known: KnownGroups, account: &[TargetGroup]) -> Groups<'a> {
     let mut groups = Groups::new(&scene.settings, known, scene.now);
     search.take_list(&mut groups, account, true);
     groups
 }
 
 /// Reads every group's tags. Only [`WEB`] has any.
-fn classify(search: &Search, groups: &mut Groups, tag: (&str, &str)) {
+pub fn classify(search: &Search, groups: &mut Groups, tag: (&str, &str)) {
     for group in search.groups_to_classify(groups, usize::MAX) {
         groups.learn_tags(&group, Some(&if group == WEB { pairs(&[tag]) } else { pairs(&[]) }));
     }
 }
 
-fn names(visits: &[Visit]) -> Vec<&str> {
+pub fn names(visits: &[Visit]) -> Vec<&str> {
     visits.iter().map(|visit| group_name(&visit.group)).collect()
 }
 

@@ -10,6 +10,8 @@ use crate::stored::{KnownGroups, Targets};
 
 /// So many groups can all be read within the burst that ELB allows, so their tags are not worth a call.
 const FEW: usize = 30;
+/// Up to so many groups of IP targets that have the cluster's tag are all read at once. Most hold only pods that move.
+const FEW_OF_ADDRESSES: usize = 20;
 /// A group's tags are read again after this long.
 const TAGS_KEPT_FOR: Duration = minutes(5);
 
@@ -35,6 +37,8 @@ pub struct Groups<'a> {
     listed: Vec<Listed>,
     known: KnownGroups,
     is_crowded: bool,
+    /// So many groups of IP targets are known to have the cluster's tag.
+    own_of_addresses: usize,
     /// The digests of the groups whose tags could not be read in this step.
     unreadable: BTreeSet<String>,
 }
@@ -51,7 +55,14 @@ impl<'a> Groups<'a> {
             (known.read, known.since) = (BTreeSet::new(), now);
         }
         known.updated = now;
-        Self { settings, listed: Vec::new(), known, is_crowded: false, unreadable: BTreeSet::new() }
+        Self {
+            settings,
+            listed: Vec::new(),
+            known,
+            is_crowded: false,
+            own_of_addresses: 0,
+            unreadable: BTreeSet::new(),
+        }
     }
 
     /// Takes in ELB's list, and keeps the groups that are wanted. What it no longer has is forgotten, if it `is_new`.
@@ -73,6 +84,12 @@ impl<'a> Groups<'a> {
         }
         self.listed.retain(|it| is_wanted(&it.group));
         self.is_crowded = self.listed.iter().filter(|it| it.group.kind == GroupKind::Instances).count() > FEW;
+        self.count_own_of_addresses();
+    }
+
+    fn count_own_of_addresses(&mut self) {
+        let is_own = |it: &&Listed| it.group.kind == GroupKind::Addresses && self.known.ours.contains(&it.digest);
+        self.own_of_addresses = self.listed.iter().filter(is_own).count();
     }
 
     /// Whether it is worth a call to find out which groups are attached to an Auto Scaling group.
@@ -85,8 +102,14 @@ impl<'a> Groups<'a> {
         let once_read = |chance| if is_read { chance } else { Chance::Unknown };
         match group.kind {
             _ if is_read && self.known.excluded.contains(digest) => Chance::None,
-            _ if is_filtered => once_read(Chance::Likely),
-            _ if *holds_one || self.is_hinted(digest) || self.unreadable.contains(digest) => Chance::Likely,
+            _ if is_filtered && !is_read => Chance::Unknown,
+            _ if self.unreadable.contains(digest) => Chance::Likely,
+            GroupKind::Addresses if !self.known.ours.contains(digest) => once_read(Chance::None),
+            GroupKind::Addresses if self.own_of_addresses > FEW_OF_ADDRESSES && !self.has_held_ours(digest) => {
+                Chance::Unlikely
+            }
+            GroupKind::Addresses => Chance::Likely,
+            _ if is_filtered || *holds_one || self.is_hinted(digest) => Chance::Likely,
             GroupKind::Instances if !self.is_crowded => Chance::Likely,
             GroupKind::Instances => once_read(Chance::Unlikely),
             // One that does not list the instance matters only if the cloud controller may be draining it.
@@ -125,6 +148,15 @@ impl<'a> Groups<'a> {
             _ = if belongs { set.insert(digest.clone()) } else { set.remove(&digest) };
         }
         self.known.read.insert(digest);
+        if is_ours {
+            self.count_own_of_addresses();
+        }
+    }
+
+    /// Says whether IP targets may be deregistered from the group, or gives `None` if its tags must be read first.
+    pub fn allows_addresses(&self, group: &str) -> Option<bool> {
+        let (digest, known) = (Targets::digest(group), &self.known);
+        known.read.contains(&digest).then(|| known.ours.contains(&digest) && !known.excluded.contains(&digest))
     }
 
     /// Without its tags a group cannot be called unlikely, so it is searched at once if the settings allow that.

@@ -3,13 +3,16 @@
 //! No call maps an instance to its target groups, so every group must be read, under a rate limit that the whole
 //! account shares. This planner says which groups to read first ([`order`]), takes in what each holds and decides which
 //! targets are deregistered ([`visit`]), and follows them until they have drained ([`watch`]). The pass makes the calls.
+//! The IP targets of pods that stay go with the instance's own ([`addresses`]).
 
+mod addresses;
 mod groups;
 mod order;
 mod visit;
 mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::time::Duration;
 
 pub use groups::Groups;
@@ -19,8 +22,8 @@ use super::causes::is_still_draining;
 use super::targets::awaits_label;
 pub use super::timing::first_eviction_due;
 use crate::model::time::{Time, seconds};
-use crate::model::{InstanceId, Target};
-use crate::plan::{Action, Plan, Round, Subject, Want};
+use crate::model::{InstanceId, Target, TargetId};
+use crate::plan::{Action, Place, Plan, Round, Subject, Want};
 use crate::report::Report;
 use crate::stored::notice::Cause;
 use crate::stored::{Drain, Record, Targets};
@@ -34,6 +37,9 @@ struct Departing {
     /// The drain as it was recorded before this step.
     drain: Drain,
     targets: Targets,
+    node: Option<String>,
+    /// The addresses that this step has found to be the node's, each with the group in which it may be deregistered.
+    confirmed: BTreeSet<(String, IpAddr)>,
     vpc: Option<String>,
     scaling_group: Option<String>,
     /// A target must be among these, as registered, before it goes. A return then knows that it may yet leave, and
@@ -52,8 +58,8 @@ pub type Left = BTreeMap<String, Vec<Target>>;
 #[derive(Default)]
 pub struct Search {
     served: BTreeMap<InstanceId, Departing>,
-    /// Every departing instance, whether or not it is served. None of them counts as another's healthy neighbour.
-    departing: BTreeSet<InstanceId>,
+    /// Every departing instance, whether or not it is served, and its addresses. None counts as a healthy neighbour.
+    departing: BTreeSet<TargetId>,
     /// An earlier step of the pass may have begun this.
     pub left: Left,
     /// The groups that this step has set out to visit.
@@ -76,7 +82,7 @@ impl Search {
         let record = subject.draft().record;
         let (departure, settings) = (&record.departure, round.settings);
         let Some(drain) = departure.drain.clone().filter(|drain| drain.returning.is_none()) else { return };
-        self.departing.insert(subject.instance.clone());
+        self.departing.extend(drain.targets.ids(&subject.instance));
         // A write to AWS needs our tag, and a warning about an earlier run of the instance is void.
         let Some(instance) = round.facts.instance(&subject.instance) else { return };
         let is_due = instance.belongs_to(&settings.cluster) && is_still_draining(departure, instance, round.now);
@@ -90,8 +96,13 @@ impl Search {
             let recorded = must_record.then(|| subject.durable_record().departure.drain.unwrap_or_default().targets);
             let mut targets = drain.targets.clone();
             targets.take_for_gone(|entry| !settings.load_balancers.reach(&entry.group));
+            if matches!(subject.place, Place::Absent) {
+                addresses::do_without(&mut targets);
+            }
             let it = Departing {
                 targets,
+                node: subject.node().map(|node| node.name.clone()),
+                confirmed: BTreeSet::new(),
                 drain,
                 vpc: instance.vpc.clone(),
                 scaling_group: instance.group().map(str::to_owned),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::groups::{Chance, Groups, Listed};
 use super::{Departing, Search};
 use crate::model::time::{Time, seconds};
-use crate::model::{InstanceId, TargetGroup};
+use crate::model::{GroupKind, InstanceId, TargetGroup};
 use crate::settings::Settings;
 use crate::stored::{Drain, TargetState, Targets};
 
@@ -30,12 +30,19 @@ pub struct Visit {
 }
 
 impl Departing {
-    /// A group holds only instances of its own VPC.
+    /// A group holds only instances and pods of its own VPC.
     fn may_be_in(&self, group: &TargetGroup) -> bool {
+        let has_no_address = self.targets.addresses.as_ref().is_some_and(BTreeSet::is_empty);
         group.vpc.as_ref().zip(self.vpc.as_ref()).is_none_or(|(theirs, ours)| theirs == ours)
+            && !(group.kind == GroupKind::Addresses && has_no_address)
     }
 
-    fn awaits(&self, Listed { group, digest, .. }: &Listed) -> bool {
+    /// Whether a visit to the group would take the instance's search further.
+    fn gains_from(&self, listed: &Listed) -> bool {
+        self.awaits(listed) && !self.is_blind_to(listed)
+    }
+
+    pub(super) fn awaits(&self, Listed { group, digest, .. }: &Listed) -> bool {
         self.may_be_in(group) && !self.targets.has_searched(digest)
     }
 
@@ -92,7 +99,7 @@ impl Search {
     pub fn urgent_visits(&mut self, groups: &Groups) -> Vec<Visit> {
         let mut ranks: BTreeMap<&String, (bool, bool, usize)> = BTreeMap::new();
         for listed in groups.with(Chance::Likely).filter(|it| !self.visited.contains(&it.group.id)) {
-            let waiting = self.served.values().filter(|it| it.awaits(listed)).count();
+            let waiting = self.served.values().filter(|it| it.gains_from(listed)).count();
             ranks.extend(
                 (waiting > 0).then(|| (&listed.group.id, (false, groups.has_held_ours(&listed.digest), waiting))),
             );
@@ -119,7 +126,7 @@ impl Search {
     pub fn unlikely_visits(&self, groups: &Groups, settings: &Settings, now: Time) -> Vec<Visit> {
         let is_due = |it: &&Departing| it.targets.is_partly_searched && now >= unlikely_groups_due(&it.drain, settings);
         let due: Vec<&Departing> = self.served.values().filter(is_due).collect();
-        let waiting = |listed: &Listed| due.iter().filter(|it| it.awaits(listed)).count();
+        let waiting = |listed: &Listed| due.iter().filter(|it| it.gains_from(listed)).count();
         let ranks = groups.with(Chance::Unlikely).map(|listed| (Reverse(waiting(listed)), &listed.group.id));
         let ranks: BTreeSet<_> = ranks.filter(|(Reverse(waiting), _)| *waiting > 0).collect();
         ranks.into_iter().map(|(_, group)| Visit { group: group.clone(), must_read: true }).collect()
@@ -130,10 +137,11 @@ impl Search {
         let urgent: Vec<&Listed> = groups.with(Chance::Likely).chain(groups.with(Chance::Unknown)).collect();
         let unlikely: Vec<&Listed> = groups.with(Chance::Unlikely).collect();
         for it in self.served.values_mut() {
-            if urgent.iter().any(|listed| it.awaits(listed)) {
+            // While its Node cannot be found, its pods cannot be listed. That must not hold the instance itself back.
+            if urgent.iter().any(|listed| it.awaits(listed) && (it.node.is_some() || !it.is_blind_to(listed))) {
                 continue;
             }
-            if unlikely.iter().any(|listed| it.awaits(listed)) {
+            if urgent.iter().chain(&unlikely).any(|listed| it.awaits(listed)) {
                 it.targets.is_partly_searched = true;
             } else {
                 it.targets.end_search();

@@ -4,33 +4,42 @@ use std::collections::BTreeMap;
 
 use super::{Departing, Search};
 use crate::model::time::Time;
-use crate::model::{Health, InstanceId, Target, TargetHealth};
+use crate::model::{Health, Target, TargetHealth, TargetId};
 use crate::plan::{Action, Tried};
 use crate::ports::Fault;
 use crate::stored::{Entry, TargetState, Targets};
 
 impl Departing {
     fn is_recorded(&self, entry: &Entry) -> bool {
-        let is_it = |it: &Entry| it.group == entry.group && it.port == entry.port && !it.foreign;
+        let is_it = |it: &Entry| it.key() == entry.key() && !it.foreign;
         self.recorded.as_ref().is_none_or(|recorded| recorded.registered().any(is_it))
     }
 
     fn going(&self) -> impl Iterator<Item = &Entry> {
         self.targets.entries.iter().filter(|entry| self.drain.lets_go(entry))
     }
+
+    pub(super) fn ready_to_go(&self) -> impl Iterator<Item = &Entry> {
+        self.going().filter(|entry| self.is_recorded(entry))
+    }
 }
 
 impl Search {
     /// Takes in what a group holds. Returns whether it holds a departing instance.
     pub fn observe(&mut self, group: &str, seen: &[TargetHealth], now: Time) -> bool {
-        let is_departing = |it: &TargetHealth| self.departing.contains(&it.target.instance);
+        let is_departing = |it: &TargetHealth| self.departing.contains(&it.target.id);
         let others_are_healthy = seen.iter().any(|it| it.health == Health::Healthy && !is_departing(it));
-        let mut ports: BTreeMap<&InstanceId, Vec<_>> = BTreeMap::new();
-        for TargetHealth { target, health } in seen {
-            ports.entry(&target.instance).or_default().push((target.port, *health));
+        let mut by_id: BTreeMap<&TargetId, Vec<&TargetHealth>> = BTreeMap::new();
+        for it in seen {
+            by_id.entry(&it.target.id).or_default().push(it);
         }
-        for (id, Departing { targets, .. }) in &mut self.served {
-            observe(targets, group, ports.get(id).map_or(&[], Vec::as_slice), others_are_healthy, now);
+        let holds_addresses = by_id.keys().any(|id| id.address().is_some());
+        for (id, it) in &mut self.served {
+            if !(it.targets.is_searched || holds_addresses && it.lacks_addresses()) {
+                it.targets.searched.insert(Targets::digest(group));
+            }
+            let own: Vec<_> = it.targets.ids(id).iter().filter_map(|id| by_id.get(id)).flatten().copied().collect();
+            observe(&mut it.targets, group, &own, others_are_healthy, now);
         }
         let registered = seen.iter().filter(|it| it.is_registered() && is_departing(it));
         self.left.insert(group.to_owned(), registered.map(|it| it.target.clone()).collect());
@@ -41,8 +50,8 @@ impl Search {
     pub fn deregistration(&mut self, group: &str, until: Time) -> Option<Action> {
         let mut going = Vec::new();
         for (id, it) in &self.served {
-            let entries = it.going().filter(|entry| entry.group == group && it.is_recorded(entry));
-            going.extend(entries.map(|entry| Target { instance: id.clone(), port: entry.port }));
+            let entries = it.ready_to_go().filter(|entry| entry.group == group && it.is_confirmed(entry));
+            going.extend(entries.map(|entry| entry.target(id)));
         }
         going.sort();
         self.left.get_mut(group)?.retain(|target| going.binary_search(target).is_err());
@@ -59,7 +68,7 @@ impl Search {
         let Action::Deregister(group, mut targets, until) = action else { return None };
         let part = |targets| Action::Deregister(group.clone(), targets, until);
         for target in &targets {
-            self.served.get_mut(&target.instance)?.has_tried = true;
+            self.owner(&group, target)?.has_tried = true;
         }
         // One target that ELB takes for invalid fails the call for all.
         if *tried == Tried::Failed(Fault::Rejected) && targets.len() > 1 {
@@ -68,25 +77,32 @@ impl Search {
         self.is_rehearsed |= *tried == Tried::Rehearsed;
         let state = if self.is_rehearsed { TargetState::Gone } else { TargetState::Deregistered(now) };
         for target in tried.has_worked().then_some(targets)? {
-            let it = self.served.get_mut(&target.instance)?;
-            it.targets.in_group(&group).filter(|entry| entry.port == target.port).for_each(|entry| entry.state = state);
+            let it = self.owner(&group, &target)?;
+            it.targets.find_or_add(&group, &target).for_each(|entry| entry.state = state);
             it.deregistered.push(part(vec![target]));
         }
         Some(Vec::new())
     }
+
+    fn owner(&mut self, group: &str, target: &Target) -> Option<&mut Departing> {
+        match &target.id {
+            TargetId::Instance(id) => self.served.get_mut(id),
+            TargetId::Address(address) => {
+                let key = (group.to_owned(), *address);
+                self.served.values_mut().find(|it| it.confirmed.contains(&key))
+            }
+        }
+    }
 }
 
-/// Takes in one instance's ports in one group, as ELB has just listed them.
-fn observe(targets: &mut Targets, group: &str, seen: &[(Option<u16>, Health)], others_are_healthy: bool, now: Time) {
-    if !targets.is_searched {
-        targets.searched.insert(Targets::digest(group));
-    }
-    for entry in targets.in_group(group).filter(|entry| seen.iter().all(|(port, _)| *port != entry.port)) {
+/// Takes in one instance's targets in one group, as ELB has just listed them.
+fn observe(targets: &mut Targets, group: &str, seen: &[&TargetHealth], others_are_healthy: bool, now: Time) {
+    for entry in targets.in_group(group).filter(|entry| !seen.iter().any(|it| entry.is(group, &it.target))) {
         entry.last &= !others_are_healthy;
         entry.state = TargetState::Gone;
     }
-    for &(port, health) in seen {
-        for entry in targets.find_or_add(group, port) {
+    for &&TargetHealth { ref target, health } in seen {
+        for entry in targets.find_or_add(group, target) {
             if health != Health::Draining {
                 (entry.state, entry.foreign) = (TargetState::Registered, false);
                 entry.last = health == Health::Healthy && !others_are_healthy;
