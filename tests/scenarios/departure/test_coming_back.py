@@ -4,6 +4,8 @@ import pytest
 
 from bed import DISRUPTED, EXCLUDED, OUT_OF_SERVICE, RECORD, events, wait
 
+COPIES = "node-usher/load-balancers"
+
 
 def is_unmarked(node):
     has_taint = node.tainted(DISRUPTED) or node.tainted(OUT_OF_SERVICE)
@@ -109,6 +111,61 @@ def test_targets_are_remembered_while_load_balancers_are_switched_off(bed, repor
     bed.configure(load_balancers={"enabled": True})
     assert bed.usher("restore", late.name).returncode == 0
     assert targets.serves(late)
+
+
+def make_again(bed, node):
+    node.delete()
+    wait(lambda: node.gone)
+    return bed.node(node.instance)
+
+
+def copies(bed):
+    return bed.api.get("leases", "node-usher", "kube-system")["metadata"]["annotations"][COPIES]
+
+
+def test_a_node_that_is_made_again_gets_its_targets_back(bed, reported):
+    node, other = bed.node(), bed.node()
+    ours, untagged = (bed.target_group(node, other, delay=0, tags=it) for it in (None, {}))
+    assert bed.usher("drain", node.name).returncode == 0
+    bed.sweep()
+
+    node = make_again(bed, node)
+    bed.sweep()
+
+    assert ours.serves(node)
+    reported(node, "not-registered", untagged.arn)
+    bed.sweep()
+    assert node.instance.id not in copies(bed)
+    assert len(bed.aws.calls("*:RegisterTargets")) == 1
+
+
+def test_a_node_that_is_made_again_in_mid_departure_stays_out_until_it_returns(bed):
+    node = bed.node()
+    targets = bed.target_group(node, bed.node(), delay=0)
+    assert bed.usher("drain", node.name).returncode == 0
+
+    node = make_again(bed, node)
+    bed.send(events.spot_warning(node, "stop"))
+    bed.sweep()
+    bed.settle()
+    assert not targets.serves(node)
+
+    assert bed.usher("restore", node.name).returncode == 0
+    assert targets.serves(node)
+
+
+def test_the_lease_forgets_an_instance_that_has_returned_or_ended(bed):
+    returned, ended, away = nodes = [bed.node() for _ in range(3)]
+    bed.target_group(*nodes, bed.node(), delay=0)
+    for node in nodes:
+        assert bed.usher("drain", node.name).returncode == 0
+    assert all(node.instance.id in copies(bed) for node in nodes)
+
+    assert bed.usher("restore", returned.name).returncode == 0
+    ended.instance.terminate()
+    bed.sweep()
+
+    assert [node for node in nodes if node.instance.id in copies(bed)] == [away]
 
 
 def test_a_departure_that_begins_during_the_return_wins(bed):

@@ -135,5 +135,6 @@ async fn record(reader: &Reader<'_>, writer: &dyn Writer, search: &Search, subje
             break;
         }
     }
+    search.copy_owed(subject, &mut reader.env.memory.shared.borrow_mut().owed, reader.env.clock.now());
     search.report(subject).map(|report| subject.sign(report))
 }

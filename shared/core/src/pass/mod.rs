@@ -13,6 +13,7 @@ mod invocation;
 mod locate;
 mod memory;
 mod outbox;
+mod owed;
 mod pace;
 mod pending;
 mod read;

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::calls::together;
 use super::read::Reader;
 use super::write::{self, Live, Saved, SlowWrites};
-use super::{Env, Outcome, act, balancers, locate, requeue, sweep};
+use super::{Env, Outcome, act, balancers, locate, owed, requeue, sweep};
 use crate::plan::load::Load;
 use crate::plan::{Action, Plan, Role, Round, Subject, Want};
 use crate::ports::Answer;
@@ -67,8 +67,10 @@ impl<'a> Pass<'a> {
 
     /// Hands every Node and every instance of the cluster to the planners. Fails if the Nodes cannot be listed.
     pub async fn sweep(mut self) -> Answer<Outcome> {
-        let subjects = sweep::subjects(&mut self.reader, &mut self.outcome.reports).await?;
+        let mut subjects = sweep::subjects(&mut self.reader, &mut self.outcome.reports).await?;
+        let changes = owed::hand_over(&mut self, &mut subjects).await;
         let cases = self.run(subjects).await;
+        owed::conclude(&self, &cases, changes).await;
         Ok(requeue::conclude(self, cases, false))
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{KnownGroups, Pace, is_default};
+use super::{KnownGroups, OwedTargets, Pace, is_default};
 use crate::model::time::Time;
 
 const VERSION: u64 = 1;
@@ -14,6 +14,8 @@ pub struct LeaseRecord {
     pub pace: Pace,
     #[serde(skip_serializing_if = "is_default")]
     pub groups: KnownGroups,
+    #[serde(skip_serializing_if = "is_default")]
+    pub owed: OwedTargets,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,6 +39,7 @@ impl LeaseRecord {
     /// Takes in what the Lease holds.
     pub fn absorb(&mut self, stored: Self, now: Time) {
         self.pace.absorb(stored.pace, now);
+        self.owed = stored.owed;
         if stored.groups.updated >= self.groups.updated {
             self.groups = stored.groups;
         }

@@ -10,6 +10,7 @@ mod drain;
 mod maintenance;
 mod marks;
 mod overdue;
+pub mod owed;
 mod pods;
 pub mod reasons;
 pub mod search;

@@ -14,6 +14,7 @@ mod evictions;
 mod fence;
 mod hook;
 mod limits;
+mod owed;
 mod pool;
 mod repair;
 mod scope;

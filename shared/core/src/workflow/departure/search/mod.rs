@@ -19,6 +19,7 @@ pub use groups::Groups;
 pub use order::{Visit, unlikely_groups_due};
 
 use super::causes::is_still_draining;
+use super::owed;
 use super::targets::awaits_label;
 pub use super::timing::first_eviction_due;
 use crate::model::time::{Time, seconds};
@@ -26,7 +27,7 @@ use crate::model::{InstanceId, Target, TargetId};
 use crate::plan::{Action, Place, Plan, Round, Subject, Want};
 use crate::report::Report;
 use crate::stored::notice::Cause;
-use crate::stored::{Drain, Record, Targets};
+use crate::stored::{Drain, OwedTargets, Record, Targets};
 use crate::workflow::spared;
 
 /// Deregistration is not conditional, so it rests on no older read of EC2: the instance may have been started since.
@@ -142,6 +143,15 @@ impl Search {
         }
         let (patch, record) = draft.finish();
         Some(Plan { patch, record, ..Plan::default() })
+    }
+
+    /// Adds the subject's targets to the copies that our Lease keeps, if its instance may come back.
+    pub fn copy_owed(&self, subject: &Subject, copies: &mut OwedTargets, now: Time) {
+        if let Some(it) = self.served.get(&subject.instance).filter(|it| it.recorded.is_some()) {
+            let drain =
+                Drain { targets: it.targets.clone(), may_deregister: it.drain.may_deregister, ..Drain::default() };
+            owed::copy(copies, &subject.instance, subject.node(), drain, now);
+        }
     }
 
     pub fn report(&self, subject: &Subject) -> Option<Report> {
