@@ -1,5 +1,6 @@
 # Needed with `load_balancers.enabled`, unless `dry_run` is on. This Lease keeps searches of the target groups to one
-# at a time. It is made here, since RBAC cannot limit `create` to one name.
+# at a time, and holds what each has learnt for the next. It is made here, since RBAC
+# cannot limit `create` to one name.
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from bed import EXCLUDED, RECORD, events, wait
+from bed.faults import ApiError
 
 # With more than 30 groups in the VPC, not all are likely.
 CROWD = 40
@@ -157,3 +158,20 @@ def test_a_drain_by_hand_ends_only_when_every_group_is_searched(bed):
     assert done.returncode == 0, done.stdout + done.stderr
     assert not hand_made.serves(node)
     assert f"--target-group-arn {hand_made.arn}" in done.stdout
+
+
+def test_a_lease_whose_annotation_is_refused_is_given_up_all_the_same(bed):
+    node = bed.node()
+    group = bed.target_group(node, bed.node(), delay=0)
+
+    def refuse_annotation(call):
+        if call.body["metadata"].get("annotations"):
+            raise ApiError("Invalid", "a policy allows no annotations", 422)
+
+    bed.kubernetes.faults.before("patch leases", refuse_annotation)
+    bed.send(events.spot_warning(node))
+    bed.settle()
+
+    assert not group.serves(node)
+    assert 422 in {call.status for call in bed.kubernetes.calls("patch leases")}
+    assert not bed.api.get("leases", "node-usher", "kube-system")["spec"].get("holderIdentity")

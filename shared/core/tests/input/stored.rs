@@ -5,7 +5,7 @@ use serde_json::Value;
 use usher_core::model::Node;
 use usher_core::model::names::{SPARE_STATE, STATE};
 use usher_core::stored::notice::Cause;
-use usher_core::stored::{Reason, Record, Targets};
+use usher_core::stored::{LeaseRecord, Reason, Record, Targets};
 
 pub const RECORD_1: &str = include_str!("stored/record-1.json");
 pub const MESSAGE_1: &str = include_str!("stored/message-1.json");
@@ -19,10 +19,20 @@ fn a_record_of_format_1_opens_whole() {
     let later = [
         include_str!("stored/record-1-finalizer.json"),
         include_str!("stored/record-1-replaced-label.json"),
+        include_str!("stored/record-1-search.json"),
         include_str!("stored/record-1-terminating.json"),
     ];
     for sample in later.into_iter().chain([RECORD_1]) {
         assert_eq!(value(&Record::decode(sample).unwrap().encode().unwrap()), value(sample));
+    }
+}
+
+#[test]
+fn a_lease_record_of_format_1_opens_whole_and_any_other_counts_as_empty() {
+    let sample = include_str!("stored/lease-1.json");
+    assert_eq!(value(&LeaseRecord::decode(sample).encode().unwrap()), value(sample));
+    for unreadable in ["", "{", &sample.replace(r#""version": 1"#, r#""version": 2"#)] {
+        assert_eq!(LeaseRecord::decode(unreadable), LeaseRecord::default());
     }
 }
 
