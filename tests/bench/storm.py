@@ -25,7 +25,7 @@ def marks(rig: Rig) -> Iterator[Result]:
     doomed = rig.sample(rig.scaled(WARNINGS))
     ours, floor = alternately(lambda: _storm(rig, doomed), lambda: _floor(rig, doomed))
     name = f"Storm: {len(doomed):,} of {len(rig.fleet):,} Nodes marked"
-    yield compared(name, ours.took, "GETs and PATCHes", floor, 3, ours.notes)
+    yield compared(name, ours.took, "GETs and PATCHes", floor, 2, ours.notes)
 
 
 def _floor(rig: Rig, doomed: Sequence[Instance]) -> float:

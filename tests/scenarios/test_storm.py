@@ -14,6 +14,8 @@ from bed.kubernetes.objects import timestamp
 # A process lists the Nodes' names after LOOKUPS warnings. A batch is part of a storm if it has
 # STORM new warnings, and shows a backlog if it is about BACKLOG Nodes.
 LOOKUPS, STORM, BACKLOG = 16, 5, 10
+# A function that finds so many Nodes marked already is behind the queue.
+OVERTAKEN = 3
 
 
 def queued(bed):
@@ -60,8 +62,74 @@ def test_a_backlog_of_warnings_is_marked_before_any_pod_is_evicted(bed):
     assert max(bed.when("cordoned", node) for node in nodes) < first_eviction
     first_aws_read = bed.aws.calls("*:Describe*")[0].at
     before = [call.action for call in bed.kubernetes.calls() if call.at < first_aws_read]
-    assert before.count("patch nodes") == before.count("create events") == len(nodes)
-    assert not before.count("get nodes")
+    assert before.count("patch nodes") == len(nodes)
+    assert not before.count("get nodes") + before.count("create events")
+
+
+def test_a_storms_marks_are_logged_at_once_and_become_events_in_the_next_pass(bed):
+    nodes = [bed.adopted_node() for _ in range(STORM)]
+    bed.pod(nodes[0])
+    bed.queue.pause()
+
+    answer = bed.send(events.sqs(*map(events.spot_warning, nodes)))
+    assert [report.kind for report in answer.reports].count("marked") == STORM
+    assert not bed.kubernetes.events()
+    bed.queue.resume()
+    bed.settle()
+
+    def story(node):
+        about = [it for it in bed.kubernetes.events() if it["involvedObject"]["name"] == node.name]
+        return [it["reason"] for it in sorted(about, key=lambda it: it["metadata"]["name"])]
+
+    assert story(nodes[0]) == ["Marked", "Evicted", "Drained"]
+    assert all(story(node) == ["Marked", "Drained"] for node in nodes[1:])
+    assert len(bed.reports(kind="marked")) == STORM
+
+
+def test_a_function_that_is_behind_the_queue_leaves_a_storms_marks_to_it(bed):
+    bed.queue_warnings_too()
+    *overtaken, left, later = (bed.adopted_node() for _ in range(OVERTAKEN + 2))
+    bed.queue.pause()
+    warnings = [events.spot_warning(node) for node in overtaken]
+    bed.send(events.sqs(*warnings))
+    for warning in warnings:
+        bed.send(warning)
+    since = time.time()
+
+    assert bed.send(events.spot_warning(left)).outcome == "waiting"
+
+    assert not bed.kubernetes.calls(since=since)
+    wait(lambda: bed.send(events.spot_warning(later)) and later.cordoned)
+
+
+@pytest.mark.parametrize("doubt", ["no copies", "a warning that came twice"])
+def test_a_function_goes_on_marking_unless_the_queue_is_ahead(bed, doubt):
+    *earlier, node = (bed.adopted_node() for _ in range(OVERTAKEN + 1))
+    if doubt != "no copies":
+        bed.queue_warnings_too()
+        earlier = earlier[:1] * OVERTAKEN
+    bed.queue.pause()
+    for each in earlier * 2:
+        bed.send(events.spot_warning(each))
+
+    bed.send(events.spot_warning(node))
+
+    assert node.cordoned
+
+
+def test_the_search_waits_while_a_storm_is_being_marked(bed):
+    first, *others = (bed.adopted_node() for _ in range(STORM + 1))
+    targets = bed.target_group(first, *others, bed.node())
+    bed.queue.pause()
+    bed.send(events.sqs(*map(events.spot_warning, others)))
+
+    bed.send(events.sqs(events.spot_warning(first)))
+
+    assert first.cordoned
+    assert not bed.aws.calls("elasticloadbalancing:*")
+    bed.queue.resume()
+    wait(lambda: len(targets.serving()) == 1)
+    assert len(bed.aws.calls("*:DeregisterTargets")) == 1
 
 
 def test_other_work_in_a_storm_goes_to_the_back_of_the_queue_whole(bed):

@@ -118,7 +118,19 @@ pub struct Report {
     #[serde(skip)]
     pub news: bool,
     #[serde(skip)]
+    pub event: EventTiming,
+    #[serde(skip)]
     pub measures: Vec<(Metric, f64)>,
+}
+
+/// When a report of news becomes an Event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventTiming {
+    Now,
+    /// The next pass makes the Event.
+    PutOff,
+    /// The report is only for the Event that a pass put off at this time. That pass has told everyone else.
+    Owed(Time),
 }
 
 /// What a report is about, besides its node. The lists are whole, although a message names only the first few.
@@ -151,6 +163,7 @@ impl Report {
             item: None,
             is_bookkeeping: false,
             news: false,
+            event: EventTiming::Now,
             measures: Vec::new(),
         }
     }
@@ -164,6 +177,10 @@ impl Report {
     pub fn would(write: String) -> Self {
         let report = Self::new(Kind::WouldWrite, format!("would {write}"));
         Self { item: Some(write), ..report }
+    }
+
+    pub fn is_only_an_event(&self) -> bool {
+        matches!(self.event, EventTiming::Owed(_))
     }
 
     pub fn says_the_same(&self, other: &Self) -> bool {

@@ -14,9 +14,10 @@ use super::write::{self, Claim, Saved, Writer};
 use crate::model::selector::Selector;
 use crate::model::time::{Time, seconds};
 use crate::model::{GroupKind, InstanceId, names};
-use crate::plan::{Fact, Need, Role, Subject, Want};
+use crate::plan::{Fact, Need, Role, Subject, Want, load};
 use crate::ports::Freshness;
 use crate::report::Report;
+use crate::stored::Record;
 use crate::workflow::departure::search::{self, Search};
 
 /// The most time that one step spends on ELB. What is left goes on in the next, from the Nodes' records.
@@ -45,9 +46,12 @@ pub async fn step(pass: &mut Pass<'_>, cases: &mut [Case], has_sequel: bool) -> 
         claim.end(&pass.live).await;
         return false;
     }
+    let Some(mut others) = (if is_shared { others_to_serve(pass, cases).await } else { Some(Vec::new()) }) else {
+        claim.end(&pass.live).await;
+        return false;
+    };
     pass.has_had_lease = true;
     pass.reader.facts.registered.clear();
-    let mut others = if is_shared { other_marked_nodes(&pass.reader, cases).await } else { Vec::new() };
     let own = cases.iter().filter(|case| search::may_return(&case.plan.record)).map(|case| &case.subject);
     let is_old = |id: &&InstanceId| !pass.reader.facts.is_fresh(id, env.clock.now() - search::FRESH);
     let old = own.chain(&others).map(|subject| &subject.instance).filter(is_old).cloned().map(Need::Instance).collect();
@@ -100,9 +104,34 @@ async fn has_work_to_share(Pass { role, load, reader, .. }: &Pass<'_>, cases: &[
     !listing.is_whole || has_groups(&listing)
 }
 
-async fn other_marked_nodes(Reader { env, calls, .. }: &Reader<'_>, cases: &[Case]) -> Vec<Subject> {
+/// Gives the marked Nodes that are not of this pass, or `None` if the step is to wait for more marks.
+async fn others_to_serve(Pass { load, reader, .. }: &Pass<'_>, cases: &[Case]) -> Option<Vec<Subject>> {
+    if load.asks_cache_for_marked_nodes() {
+        let others = other_marked_nodes(reader, cases, Freshness::Cached).await;
+        if others.is_empty() {
+            return Some(others);
+        }
+        let marked = |record: &Record| Some(record.departure.drain.as_ref()?.marked);
+        let own: Vec<Time> = cases.iter().filter_map(|case| marked(&case.plan.record)).collect();
+        let others: Vec<Time> = others.iter().filter_map(|other| marked(&other.durable_record())).collect();
+        if reader.env.is_deployed
+            && !reader.env.settings.dry_run
+            && load::is_amid_marks(&own, &others, reader.env.clock.now())
+        {
+            return None;
+        }
+    }
+    // A deregistration is not conditional, so it must not rest on a record that the cache has out of date.
+    Some(other_marked_nodes(reader, cases, Freshness::Consistent).await)
+}
+
+async fn other_marked_nodes(
+    Reader { env, calls, .. }: &Reader<'_>,
+    cases: &[Case],
+    freshness: Freshness,
+) -> Vec<Subject> {
     let selector = Selector::one(names::DEREGISTERING, Vec::new(), false);
-    let page = async |token| env.cluster.nodes(&selector, Freshness::Consistent, token).await;
+    let page = async |token| env.cluster.nodes(&selector, freshness, token).await;
     let marked = calls.list(Service::Cluster, "list the marked Nodes", page).await.unwrap_or_default();
     let mut seen: BTreeSet<InstanceId> = cases.iter().map(|case| case.subject.instance.clone()).collect();
     let unseen =

@@ -9,6 +9,7 @@ use super::chains::Chains;
 use super::directory::Directory;
 use super::scan::Listing;
 use crate::model::time::{Time, minutes};
+use crate::plan::load::Race;
 use crate::stored::LeaseRecord;
 
 pub(super) const KEPT_FOR: Duration = minutes(5);
@@ -16,6 +17,7 @@ pub(super) const KEPT_FOR: Duration = minutes(5);
 #[derive(Default)]
 pub struct Memory {
     pub(super) directory: Directory,
+    pub(super) race: RefCell<Race>,
     pub(super) chains: Chains,
     /// The last list of target groups.
     pub(super) listing: RefCell<Option<Rc<Listing>>>,

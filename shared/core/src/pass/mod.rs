@@ -85,9 +85,15 @@ async fn first_pass<'a>(env: Env<'a>, slow: &Rc<SlowWrites<'a>>, start: Start) -
         },
     };
     let is_warning_event = role == Role::Event && rest.is_none() && work.has_interruption();
+    if is_warning_event && has_copy && env.memory.race.borrow().is_given_up(env.clock.now()) {
+        return Ok(leave_to_queue(work));
+    }
     let mut pass = Pass::new(env, slow, role);
     let cases = pass.serve(work, true).await;
     if is_warning_event {
+        for case in cases.iter().filter(|_| has_copy) {
+            env.memory.race.borrow_mut().note(&case.subject.instance, case.was_marked_already(), env.clock.now());
+        }
         directory::refresh(&pass.reader).await;
     }
     let mut outcome = requeue::conclude(pass, cases, has_copy);
@@ -95,4 +101,11 @@ async fn first_pass<'a>(env: Env<'a>, slow: &Rc<SlowWrites<'a>>, start: Start) -
         outcome.later.entry(Duration::ZERO).or_default().extend(rest);
     }
     Ok(outcome)
+}
+
+fn leave_to_queue(work: Message) -> Outcome {
+    let waiting =
+        Report::waiting_for("the queue's copy of the warning, since the queue is ahead in a storm".to_owned());
+    let reports = requeue::by_instance(work.notices).iter().map(|subject| subject.sign(waiting.clone())).collect();
+    Outcome { reports, is_left_to_copy: true, ..Outcome::default() }
 }

@@ -8,7 +8,7 @@ use super::rounds::{Case, Pass};
 use crate::model::InstanceId;
 use crate::model::time::{Time, seconds};
 use crate::plan::{POLL, Place, Role, Subject, Unwritable};
-use crate::report::{Kind, Report};
+use crate::report::{EventTiming, Kind, Report};
 use crate::settings::Settings;
 use crate::stored::is_default;
 use crate::stored::notice::{Cause, EXPIRY_MARGIN, Notice};
@@ -39,6 +39,7 @@ fn merge(notices: &mut Vec<Notice>, new: Notice) {
             }
             old.progress.writes.absorb(&new.progress.writes);
             old.progress.hook_closed |= new.progress.hook_closed;
+            old.progress.marked = old.progress.marked.take().or(new.progress.marked);
             old.progress.record = match (record, new.progress.record) {
                 (Some(mut ours), Some(theirs)) => {
                     ours.absorb(&theirs);
@@ -56,6 +57,7 @@ pub fn conclude(mut pass: Pass, cases: Vec<Case>, has_copy: bool) -> Outcome {
     let (settings, now) = (pass.reader.env.settings, pass.reader.env.clock.now());
     let mut later: BTreeMap<(Duration, InstanceId), Vec<Notice>> = BTreeMap::new();
     for mut case in cases {
+        take_owed_event(&mut case);
         // In a dry run nothing changes, so another look would only repeat this one.
         let is_worth_it = |delay: &Duration| !settings.dry_run || case.plan.outlasts_dry_run || delay.is_zero();
         let delay = delay(&pass, &case, now).filter(is_worth_it);
@@ -64,7 +66,11 @@ pub fn conclude(mut pass: Pass, cases: Vec<Case>, has_copy: bool) -> Outcome {
         if delay == Some(Duration::ZERO) && has_copy && is_marked {
             pass.outcome.is_left_to_copy = true;
         } else if let Some(delay) = delay {
-            for notice in survivors(&mut case, now, settings) {
+            let mut notices = survivors(&mut case, now, settings);
+            if let Some(notice) = notices.first_mut().filter(|_| pass.load.puts_off_events()) {
+                put_off_event(&mut case.reports, notice, now);
+            }
+            for notice in notices {
                 merge(later.entry((delay, notice.instance.clone())).or_default(), notice);
             }
         }
@@ -85,6 +91,24 @@ pub fn conclude(mut pass: Pass, cases: Vec<Case>, has_copy: bool) -> Outcome {
     }
     pass.outcome.reports.extend(pass.reader.calls.failures());
     pass.outcome
+}
+
+/// Leaves the Event of a mark to the pass that takes the notice up. It stands for that of the label too.
+fn put_off_event(reports: &mut [Report], notice: &mut Notice, now: Time) {
+    let is_mark = |report: &&Report| report.kind == Kind::Marked && report.event == EventTiming::Now;
+    let Some(mark) = reports.iter().find(is_mark) else { return };
+    notice.progress.marked = Some((now, mark.message.clone()));
+    let of_marks = reports.iter_mut().filter(|report| matches!(report.kind, Kind::Marked | Kind::Excluded));
+    of_marks.filter(|report| report.event == EventTiming::Now).for_each(|report| report.event = EventTiming::PutOff);
+}
+
+fn take_owed_event(Case { subject, plan, reports, .. }: &mut Case) {
+    for notice in plan.notices.iter_mut().filter(|_| subject.node().is_some()) {
+        if let Some((at, message)) = notice.progress.marked.take() {
+            reports
+                .insert(0, Report { news: true, event: EventTiming::Owed(at), ..Report::new(Kind::Marked, message) });
+        }
+    }
 }
 
 /// Gives `None` if the case is finished. Only an event function hands its work on with no delay.

@@ -10,7 +10,7 @@ use super::{Env, Outcome, act, balancers, locate, owed, requeue, sweep};
 use crate::plan::load::Load;
 use crate::plan::{Action, Plan, Role, Round, Subject, Want};
 use crate::ports::Answer;
-use crate::report::Report;
+use crate::report::{Kind, Report};
 use crate::stored::message::Message;
 use crate::workflow;
 use crate::workflow::departure::search::Left;
@@ -36,6 +36,14 @@ pub struct Case {
     pub reports: Vec<Report>,
     /// The subject's last plan asked for nothing more.
     pub is_settled: bool,
+}
+
+impl Case {
+    /// Whether the Node had the marks of its warnings before this pass came to it.
+    pub fn was_marked_already(&self) -> bool {
+        let has_marked = self.reports.iter().any(|report| report.kind == Kind::Marked);
+        self.subject.has_only_warnings() && self.plan.record.departure.is_departing() && !has_marked
+    }
 }
 
 impl<'a> Pass<'a> {

@@ -131,6 +131,9 @@ pub struct Progress {
     pub record: Option<Box<Record>>,
     #[serde(skip_serializing_if = "is_default")]
     pub writes: WriteHistory,
+    /// When a pass of a storm marked the Node, and the message of the Event that it has put off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub marked: Option<(Time, String)>,
     /// When the notice was sent to the queue.
     #[serde(skip_serializing_if = "is_default")]
     pub queued: Option<Time>,

@@ -38,7 +38,9 @@ fn a_lease_record_of_format_1_opens_whole_and_any_other_counts_as_empty() {
 
 #[test]
 fn a_message_of_format_1_opens_whole() {
-    for sample in [MESSAGE_1, include_str!("stored/message-1-slow-writes.json")] {
+    for sample in
+        [MESSAGE_1, include_str!("stored/message-1-slow-writes.json"), include_str!("stored/message-1-storm.json")]
+    {
         assert_eq!(value(&super::read(sample).unwrap().work.encode().unwrap().concat()), value(sample));
     }
 }

@@ -12,11 +12,12 @@ pub use metrics::emit as emit_metrics;
 use usher_core::model::time::{Time, seconds};
 use usher_core::pass::within;
 use usher_core::plan::load;
-use usher_core::report::Report;
+use usher_core::report::{EventTiming, Report};
 
 use crate::engine::Engine;
 
 const TIME_LIMIT: Duration = seconds(2);
+const TIME_PER_EVENT: Duration = Duration::from_millis(10);
 /// So many Events are in flight at once.
 const WIDTH: usize = 8;
 
@@ -27,13 +28,16 @@ pub async fn announce(engine: &Engine, reports: &[Report], deadline: Time) {
         return;
     }
     let clock = engine.clock();
-    let limit = TIME_LIMIT.min(deadline.since(clock.now()));
     let recorded = load::worth_an_event(&news);
+    let limit = TIME_LIMIT + TIME_PER_EVENT * u32::try_from(recorded.len()).unwrap_or(0);
+    let limit = limit.min(deadline.since(clock.now()));
+    let news: Vec<&Report> = news.into_iter().filter(|report| !report.is_only_an_event()).collect();
     let events = async {
         // One Node's Events go one after another, so that they are listed in the order in which they happened.
         let stories = recorded.chunk_by(|a, b| a.node == b.node).map(async |story| {
             for report in story {
-                engine.cluster.record_event(report, clock.now()).await?;
+                let at = if let EventTiming::Owed(at) = report.event { at } else { clock.now() };
+                engine.cluster.record_event(report, at).await?;
             }
             Ok(())
         });
