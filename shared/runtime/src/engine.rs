@@ -90,7 +90,7 @@ impl Engine {
         // Announcements go on beside the passes, and never hold one up.
         let announcements = Background::default();
         let observe = |reports: Vec<Report>| {
-            observe(&Vec::from_iter(reports.iter().filter(|report| !report.is_only_an_event()).cloned()));
+            observe(&reports.iter().filter(|report| !report.is_only_an_event()).cloned().collect::<Vec<_>>());
             announcements.start(async move { telemetry::announce(self, &reports, deadline).await });
         };
         let work = async {

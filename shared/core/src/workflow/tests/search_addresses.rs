@@ -60,7 +60,7 @@ fn only_the_clusters_groups_are_searched_and_only_for_a_node_that_has_such_a_pod
 #[test]
 fn of_many_groups_only_those_are_read_at_once_that_have_held_such_a_pod() {
     for (count, expected) in [(20, 20), (21, 1)] {
-        let account = Vec::from_iter((0..count).map(|number| of_addresses(&format!("targetgroup/pods/{number}"))));
+        let account: Vec<_> = (0..count).map(|number| of_addresses(&format!("targetgroup/pods/{number}"))).collect();
         let scene = warned().pods([ingress()]);
         let mut search = with_pods(&scene);
         let mut groups = listed(&scene, &mut search, KnownGroups::default(), &account);

@@ -47,7 +47,7 @@ impl<'a> Groups<'a> {
     /// Begins with no group listed, and with as much of what earlier steps knew as still holds.
     pub fn new(settings: &'a Settings, mut known: KnownGroups, now: Time) -> Self {
         let tags = settings.load_balancers.tags.iter().flat_map(|(key, value)| [key.as_str(), value]);
-        let judged_by = digest::short(&Vec::from_iter(tags.chain([settings.cluster.as_str()])));
+        let judged_by = digest::short(&tags.chain([settings.cluster.as_str()]).collect::<Vec<_>>());
         if known.settings != judged_by {
             known = KnownGroups { settings: judged_by, ..KnownGroups::default() };
         }
@@ -131,7 +131,8 @@ impl<'a> Groups<'a> {
 
     /// Gives the groups whose tags are to be read, with those first that are most likely to be the cluster's.
     pub fn awaiting_tags(&self) -> Vec<&Listed> {
-        let mut groups = Vec::from_iter(self.with(Chance::Unknown).filter(|it| !self.unreadable.contains(&it.digest)));
+        let mut groups: Vec<_> =
+            self.with(Chance::Unknown).filter(|it| !self.unreadable.contains(&it.digest)).collect();
         // Both the cloud controller and the AWS Load Balancer Controller begin their groups' names with `k8s-`.
         groups.sort_by_key(|Listed { group, digest, .. }| {
             (!self.is_hinted(digest), self.known.excluded.contains(digest), !group.id.contains("/k8s-"))
