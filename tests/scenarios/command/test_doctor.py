@@ -92,7 +92,8 @@ def test_classic_load_balancers_that_no_drain_waits_for_are_a_warning(bed, usher
 
     off = check()
     assert (off["check"], off["result"]) == ("classic", "warning")
-    assert f"{tagged.name}, {hand_made.name}, since load_balancers.classic is" in problems(off)
+    names = ", ".join(sorted((tagged.name, hand_made.name)))
+    assert f"{names}, since load_balancers.classic is" in problems(off)
     assert check(classic=True)["result"] == "ok"
     assert f"Balancers {tagged.name}, since they lack" in problems(check(tags=POOL))
     assert check(enabled=False)["result"] == "not-needed"

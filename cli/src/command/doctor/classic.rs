@@ -1,6 +1,6 @@
 //! The check that the cluster has no Classic Load Balancer which a drain would not wait for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use usher_core::model::text::list;
 use usher_core::model::{GroupKind, Instance, InstanceId, Pairs, TargetGroup, group_name, has_all, is_group_of};
@@ -40,19 +40,19 @@ pub async fn balancers(session: &Session, members: &Read<Instance>) -> Checked {
 }
 
 /// Gives those that have the cluster's tag or hold one of its instances, with their tags.
-async fn ours(session: &Session, members: &[Instance]) -> Answer<Vec<(String, Pairs)>> {
+async fn ours(session: &Session, members: &[Instance]) -> Answer<BTreeMap<String, Pairs>> {
     let (aws, members) = (&session.engine.aws, members.iter().map(|it| &it.id).collect::<BTreeSet<&InstanceId>>());
     let all = all_pages(async |token| session.call(aws.classic_balancers(token)).await).await?;
     let holds_one =
         |it: &TargetGroup| matches!(&it.kind, GroupKind::Classic(held) if held.iter().any(|id| members.contains(id)));
-    let mut found = Vec::new();
+    let mut found = BTreeMap::new();
     for some in all.chunks(20) {
         let ids: Vec<String> = some.iter().map(|it| it.id.clone()).collect();
         let mut tags = session.call(aws.target_group_tags(&ids)).await?;
         for balancer in some {
             let tags = tags.remove(&balancer.id).unwrap_or_default();
             if holds_one(balancer) || is_group_of(&tags, &session.settings().cluster) {
-                found.push((balancer.id.clone(), tags));
+                found.insert(balancer.id.clone(), tags);
             }
         }
     }
