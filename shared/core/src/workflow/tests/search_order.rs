@@ -5,6 +5,7 @@ use super::scene::Scene;
 use super::search::{recorded, search, target, warned};
 use crate::model::time::seconds;
 use crate::model::{GroupKind, Health, InstanceId, TargetGroup, classic_id, group_name};
+use crate::plan::Want;
 use crate::stored::TargetState::{Deregistered, DrainingUntil, Gone, Registered};
 use crate::stored::{KnownGroups, Targets};
 use crate::workflow::departure::search::{Groups, Search, Visit};
@@ -68,6 +69,27 @@ fn groups_that_hold_a_target_are_read_first_and_each_is_searched_once() {
         assert_eq!(names(&search.urgent_visits(&groups)), expected, "{rule}");
         assert_eq!(search.urgent_visits(&groups), [], "{rule}");
     }
+}
+
+#[test]
+fn tags_that_all_wait_for_are_read_before_a_group_that_only_a_latecomer_does() {
+    let early = warned().drain(|it| it.targets.searched = [API, WEB].map(Targets::digest).into());
+    let latecomer = warned().with(|it| it.subject.instance = "i-0000000b".parse().unwrap());
+    let mut search = search(&early, false);
+    let latecomer = latecomer.facts(|facts| {
+        let fact = facts.instances.remove(&id()).unwrap();
+        facts.instances.insert("i-0000000b".parse().unwrap(), fact);
+    });
+    latecomer.in_round(|round| search.add(round, &latecomer.subject, Want::Nothing));
+    let mut groups = listed(&early, &mut search, KnownGroups::default(), &account(28));
+    for group in [API, WEB] {
+        groups.learn_tags(group, Some(&pairs(&[CLUSTERS])));
+    }
+    groups.learn_of_use(WEB);
+
+    assert_eq!(names(&search.urgent_visits(&groups)), ["web"]);
+    classify(&search, &mut groups, CLUSTERS);
+    assert_eq!(names(&search.urgent_visits(&groups)), ["api"]);
 }
 
 #[test]

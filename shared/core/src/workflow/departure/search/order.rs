@@ -111,6 +111,12 @@ impl Search {
                 }
             }
         }
+        // A group that only a few latecomers wait for must not keep the tags of those unread that all wait for.
+        let waiting_for = |listed: &Listed| self.served.values().filter(|it| it.awaits(listed)).count();
+        let for_tags = groups.awaiting_tags().into_iter().map(waiting_for).max().unwrap_or(0);
+        ranks.retain(|_, (may_go, has_held_ours, waiting)| {
+            *may_go || *has_held_ours || *waiting >= for_tags || *waiting == 0
+        });
         let mut ranks = Vec::from_iter(ranks);
         ranks.sort_by_key(|(_, rank)| Reverse(*rank));
         let visit = |(group, (_, _, waiting)): (&String, (bool, bool, usize))| Visit {
