@@ -15,6 +15,10 @@ fn instances<'a>(ids: impl IntoIterator<Item = &'a InstanceId>) -> Vec<Instance>
     ids.into_iter().map(|id| Instance::builder().instance_id(id.as_str()).build()).collect()
 }
 
+fn instances_of(targets: &[Target]) -> Vec<Instance> {
+    instances(targets.iter().filter_map(|it| it.id.instance()))
+}
+
 fn balancer(described: &LoadBalancerDescription) -> Option<TargetGroup> {
     let members = described.instances().iter().filter_map(|it| it.instance_id()?.parse().ok());
     Some(TargetGroup {
@@ -61,18 +65,10 @@ pub async fn targets(aws: &Aws, name: &str, named: Option<&[InstanceId]>) -> Ans
 
 pub async fn deregister(aws: &Aws, name: &str, targets: &[Target]) -> Answer<()> {
     let call = aws.classic().await.deregister_instances_from_load_balancer().load_balancer_name(name);
-    call.set_instances(Some(instances(targets.iter().filter_map(|it| it.id.instance()))))
-        .send()
-        .await
-        .map(drop)
-        .map_err(failed)
+    call.set_instances(Some(instances_of(targets))).send().await.map(drop).map_err(failed)
 }
 
 pub async fn register(aws: &Aws, name: &str, targets: &[Target]) -> Answer<()> {
     let call = aws.classic().await.register_instances_with_load_balancer().load_balancer_name(name);
-    call.set_instances(Some(instances(targets.iter().filter_map(|it| it.id.instance()))))
-        .send()
-        .await
-        .map(drop)
-        .map_err(failed)
+    call.set_instances(Some(instances_of(targets))).send().await.map(drop).map_err(failed)
 }

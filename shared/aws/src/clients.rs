@@ -57,8 +57,9 @@ impl Aws {
     /// Nor has this one, for the same reason.
     pub(crate) async fn classic(&self) -> &aws_sdk_elasticloadbalancing::Client {
         use aws_sdk_elasticloadbalancing::{Client, config::Builder};
-        let config = Builder::from(self.config().await).retry_config(RetryConfig::disabled());
-        self.classic.get_or_init(|| Client::from_conf(config.build()))
+        let config = self.config().await;
+        self.classic
+            .get_or_init(|| Client::from_conf(Builder::from(config).retry_config(RetryConfig::disabled()).build()))
     }
 
     pub(crate) async fn scaling(&self) -> &aws_sdk_autoscaling::Client {

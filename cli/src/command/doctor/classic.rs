@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use usher_core::model::text::list;
-use usher_core::model::{GroupKind, Instance, InstanceId, Pairs, TargetGroup, group_name, has_all, is_group_of};
-use usher_core::pass::all_pages;
+use usher_core::model::{Instance, InstanceId, Pairs, group_name, has_all, is_group_of};
+use usher_core::pass::{TAGS_AT_ONCE, all_pages};
 use usher_core::ports::{Answer, Cloud};
 
 use super::{Checked, Finding, Read, Verdict};
@@ -43,15 +43,13 @@ pub async fn balancers(session: &Session, members: &Read<Instance>) -> Checked {
 async fn ours(session: &Session, members: &[Instance]) -> Answer<BTreeMap<String, Pairs>> {
     let (aws, members) = (&session.engine.aws, members.iter().map(|it| &it.id).collect::<BTreeSet<&InstanceId>>());
     let all = all_pages(async |token| session.call(aws.classic_balancers(token)).await).await?;
-    let holds_one =
-        |it: &TargetGroup| matches!(&it.kind, GroupKind::Classic(held) if held.iter().any(|id| members.contains(id)));
     let mut found = BTreeMap::new();
-    for some in all.chunks(20) {
+    for some in all.chunks(TAGS_AT_ONCE) {
         let ids: Vec<String> = some.iter().map(|it| it.id.clone()).collect();
         let mut tags = session.call(aws.target_group_tags(&ids)).await?;
         for balancer in some {
             let tags = tags.remove(&balancer.id).unwrap_or_default();
-            if holds_one(balancer) || is_group_of(&tags, &session.settings().cluster) {
+            if balancer.lists_any(|id| members.contains(id)) || is_group_of(&tags, &session.settings().cluster) {
                 found.insert(balancer.id.clone(), tags);
             }
         }

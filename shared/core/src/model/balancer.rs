@@ -19,6 +19,13 @@ pub struct TargetGroup {
     pub kind: GroupKind,
 }
 
+impl TargetGroup {
+    /// Whether ELB's list itself names a wanted instance as a member, which it does only for a Classic Load Balancer.
+    pub fn lists_any(&self, is_wanted: impl Fn(&InstanceId) -> bool) -> bool {
+        matches!(&self.kind, GroupKind::Classic(members) if members.iter().any(is_wanted))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum GroupKind {
     Instances,

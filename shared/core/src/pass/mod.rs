@@ -32,6 +32,7 @@ pub use background::Background;
 pub use calls::{all_pages, all_pages_with_retries, within};
 pub use invocation::{Finish, Start, invoke};
 pub use memory::Memory;
+pub use read::TAGS_AT_ONCE;
 pub use write::WRITE_LIMIT;
 
 use crate::model::time::Time;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{KnownGroups, OwedTargets, Pace, is_default};
+use super::{KnownGroups, OwedTargets, Pace, Versioned, is_default};
 use crate::model::time::Time;
 
 const VERSION: u64 = 1;
@@ -16,13 +16,6 @@ pub struct LeaseRecord {
     pub groups: KnownGroups,
     #[serde(skip_serializing_if = "is_default")]
     pub owed: OwedTargets,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u64,
-    #[serde(flatten)]
-    record: T,
 }
 
 impl LeaseRecord {

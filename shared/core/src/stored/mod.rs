@@ -23,6 +23,14 @@ pub use record::{Arrival, Fence, Finalizer, Holder, Holding, Mark, Record, Repai
 pub use targets::{Entry, TargetState, Targets};
 pub use write_history::{WriteHistory, WriteNews};
 
+/// A record as an annotation holds it, with the version of its format beside its fields.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Versioned<T> {
+    version: u64,
+    #[serde(flatten)]
+    record: T,
+}
+
 /// Whether a value can be left out of what is stored.
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Departure, is_default};
+use super::{Departure, Versioned, is_default};
 use crate::model::time::Time;
 use crate::model::{Effect, Node, Taint, names};
 
@@ -176,12 +176,6 @@ impl Record {
 
     /// Gives the annotation's value, or `None` when there is nothing to keep.
     pub fn encode(&self) -> Option<String> {
-        #[derive(Serialize)]
-        struct Versioned<'a> {
-            version: u64,
-            #[serde(flatten)]
-            record: &'a Record,
-        }
         if is_default(self) { None } else { serde_json::to_string(&Versioned { version: VERSION, record: self }).ok() }
     }
 

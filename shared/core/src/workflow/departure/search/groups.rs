@@ -76,7 +76,7 @@ impl<'a> Groups<'a> {
         let listed = groups.iter().map(|group| Listed {
             group: group.clone(),
             digest: Targets::digest(&group.id),
-            holds_one: matches!(&group.kind, GroupKind::Classic(members) if members.iter().any(&is_departing)),
+            holds_one: group.lists_any(&is_departing),
         });
         self.listed = listed.collect();
         if is_new {

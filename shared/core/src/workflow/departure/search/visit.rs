@@ -34,9 +34,10 @@ impl Search {
             by_id.entry(&it.target.id).or_default().push(it);
         }
         let holds_addresses = by_id.keys().any(|id| id.address().is_some());
+        let digest = Targets::digest(group);
         for (id, it) in &mut self.served {
             if !(it.targets.is_searched || holds_addresses && it.lacks_addresses()) {
-                it.targets.searched.insert(Targets::digest(group));
+                it.targets.searched.insert(digest.clone());
             }
             let own: Vec<_> = it.targets.ids(id).iter().filter_map(|id| by_id.get(id)).flatten().copied().collect();
             observe(&mut it.targets, group, &own, others_are_healthy, now);
